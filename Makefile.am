@@ -1,0 +1,40 @@
+ACLOCAL_AMFLAGS = -I m4
+
+AM_CPPFLAGS = -D_GNU_SOURCE -I$(top_srcdir) -I$(top_srcdir)/include \
+	$(STREAM_CFLAGS) $(BLAS_CFLAGS) $(JSON_CFLAGS) $(CMOCKA_CFLAGS)
+AM_CFLAGS = -std=c11 -Wall -Wextra -pthread -fvisibility=hidden
+
+# Each folder's fragment adds to these.
+bin_PROGRAMS =
+noinst_PROGRAMS =
+check_PROGRAMS =
+pkginclude_HEADERS = include/unspool/unspool.h
+EXTRA_DIST = LICENSE docs
+lib_LTLIBRARIES = libunspool.la
+
+# libcore holds hidden helpers that both libraries carry. libstream is all of libunspool; the
+# command and the tests link it directly.
+noinst_LTLIBRARIES = libcore.la libstream.la
+libcore_la_SOURCES =
+libstream_la_SOURCES =
+libstream_la_LIBADD = libcore.la $(STREAM_LIBS)
+
+libunspool_la_SOURCES =
+libunspool_la_LIBADD = libstream.la
+libunspool_la_LDFLAGS = -version-info 0:0:0 -no-undefined
+
+pkgconfigdir = $(libdir)/pkgconfig
+pkgconfig_DATA = unspool.pc unspool-graph.pc
+
+include src/core/local.mk
+include readers/codecs/local.mk
+include readers/local.mk
+include readers/tokenizers/local.mk
+include queues/local.mk
+include pipeline/local.mk
+include src/graph/local.mk
+include ops/local.mk
+include cli/local.mk
+include examples/local.mk
+include bench/local.mk
+include tests/local.mk

@@ -1,0 +1,21 @@
+AC_INIT([unspool], [0.1.0])
+AC_CONFIG_AUX_DIR([build-aux])
+AC_CONFIG_MACRO_DIRS([m4])
+AC_CONFIG_SRCDIR([include/unspool/base.h])
+AM_INIT_AUTOMAKE([foreign subdir-objects -Wall -Wno-portability tar-ustar])
+AM_SILENT_RULES([yes])
+
+AC_PROG_CC
+AM_PROG_AR
+AC_SYS_LARGEFILE
+LT_INIT([disable-static])
+
+PKG_CHECK_MODULES([STREAM], [zlib liblz4 libzstd >= 1.4 libxxhash >= 0.8 libutf8proc])
+PKG_CHECK_MODULES([BLAS], [openblas])
+PKG_CHECK_MODULES([JSON], [jansson])
+PKG_CHECK_MODULES([CMOCKA], [cmocka], [have_cmocka=yes], [have_cmocka=no])
+AM_CONDITIONAL([HAVE_CMOCKA], [test "$have_cmocka" = yes])
+AC_SEARCH_LIBS([expf], [m])
+
+AC_CONFIG_FILES([Makefile unspool.pc unspool-graph.pc])
+AC_OUTPUT

@@ -1,0 +1,115 @@
+/* Errors, timeouts and tensors: what every other header builds on.
+ *
+ * These hold for the whole library unless an entry says otherwise:
+ * - A call that can fail returns a usp_status and describes the failure in `err`, which may be
+ *   NULL. The library never prints, exits or aborts.
+ * - Arguments are borrowed for the length of the call.
+ * - A handle's _free function accepts NULL, and no other thread may be using the handle. */
+#ifndef UNSPOOL_BASE_H
+#define UNSPOOL_BASE_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+#define USP_API extern "C" __attribute__((visibility("default")))
+#else
+#define USP_API __attribute__((visibility("default")))
+#endif
+
+typedef enum usp_status {
+    USP_OK = 0,
+    USP_END,        /* the input has ended, and all of it was delivered */
+    USP_ETIMEOUT,   /* the time ran out; nothing was lost and the call may be repeated */
+    USP_ECANCELLED, /* the object was closed or cancelled */
+    USP_EINVAL,     /* a wrong argument or option */
+    USP_ESTATE,     /* calls in the wrong order */
+    USP_ENOMEM,     /* out of memory or threads */
+    USP_ENOTFOUND,  /* no such file */
+    USP_EIO,        /* any other failure to read or write */
+    USP_EDATA,      /* a damaged file */
+    USP_ERECORD,    /* a bad record in a file that is otherwise sound */
+    USP_EMISMATCH,  /* files or options differ from those of a saved state */
+} usp_status;
+
+typedef struct usp_error {
+    usp_status status;
+    char message[1024]; /* one line of UTF-8, safe for a terminal: "file:place: cause" */
+} usp_error;
+
+/* Timeouts are in milliseconds. 0 never waits, and a negative one waits without end. */
+#define USP_FOREVER INT64_C(-1)
+
+/* The library's version, such as "0.1.0". Static storage. */
+USP_API const char *usp_version(void);
+
+/* Fills `err`, if not NULL, and returns `status`: how your callbacks report a failure. The
+ * arguments may point into `err`. A message that is too long loses its middle. */
+USP_API usp_status usp_error_set(usp_error *err, usp_status status, const char *format, ...)
+    __attribute__((format(printf, 3, 4)));
+
+/* Copies text so that a terminal shows it and does not obey it: control characters, direction
+ * overrides and invalid UTF-8 become \n, \r, \t, \xNN or \uNNNN. As with snprintf, the result is
+ * terminated and cut to `capacity`, and its full length, at most 4 * size, is returned. */
+USP_API size_t usp_escape(const char *text, size_t size, char *out, size_t capacity);
+
+/* Bytes that the library allocated for you. Freeing also clears the struct. */
+typedef struct usp_bytes {
+    void *data;
+    size_t size;
+} usp_bytes;
+
+USP_API void usp_bytes_free(usp_bytes *bytes);
+
+typedef enum usp_dtype {
+    USP_FLOAT32 = 1,
+    USP_FLOAT64,
+    USP_INT8,
+    USP_UINT8,
+    USP_INT16,
+    USP_INT32,
+    USP_INT64,
+    USP_BOOL,   /* one byte, 0 or 1 */
+    USP_STRING, /* usp_string */
+} usp_dtype;
+
+/* Any bytes. Those in a tensor that the library made are also followed by a NUL. */
+typedef struct usp_string {
+    const char *data;
+    size_t size;
+} usp_string;
+
+#define USP_MAX_RANK 8
+
+/* A dense array in row-major order. To pass your own memory, fill the first four fields and leave
+ * `owner` NULL:
+ *
+ *     usp_tensor x = { .dtype = USP_FLOAT32, .rank = 2, .shape = { 3, 4 }, .data = values };
+ */
+typedef struct usp_tensor {
+    usp_dtype dtype;
+    int rank;
+    int64_t shape[USP_MAX_RANK];
+    void *data;
+    void *owner; /* private */
+} usp_tensor;
+
+/* Bytes per element and a name such as "int32"; 0 and "invalid" for what is not a dtype. */
+USP_API size_t usp_dtype_size(usp_dtype dtype);
+USP_API const char *usp_dtype_name(usp_dtype dtype);
+
+/* The number of elements. */
+USP_API size_t usp_tensor_count(const usp_tensor *tensor);
+
+/* Make a tensor of zeros or empty strings, or a deep copy.
+ * Ownership: `out` is yours until usp_tensor_free(); it is left empty on failure.
+ * Errors:    USP_EINVAL for a wrong dtype, rank or size; USP_ENOMEM. */
+USP_API usp_status usp_tensor_new(usp_dtype dtype, int rank, const int64_t *shape, usp_tensor *out,
+                                  usp_error *err);
+USP_API usp_status usp_tensor_copy(const usp_tensor *tensor, usp_tensor *out, usp_error *err);
+
+/* Frees what the library allocated, never your own memory, and clears the struct. */
+USP_API void usp_tensor_free(usp_tensor *tensor);
+
+#endif

@@ -1,0 +1,64 @@
+/* A pipeline's options: a plain struct, and one table that names, parses and prints its fields.
+ * docs/stream.md gives the meaning of each. */
+#ifndef UNSPOOL_OPTIONS_H
+#define UNSPOOL_OPTIONS_H
+
+#include <unspool/base.h>
+
+enum { USP_SPLIT_LINE = -1, USP_SPLIT_PARAGRAPH = -2, USP_SPLIT_FILE = -3 };
+enum { USP_TOKENS_BYTES, USP_TOKENS_CHARS, USP_TOKENS_WORDS, USP_TOKENS_INTS, USP_TOKENS_FLOATS };
+enum { USP_ON_ERROR_STOP, USP_ON_ERROR_SKIP, USP_ON_ERROR_REPLACE };
+
+#define USP_NO_TOKEN INT64_MIN
+
+typedef struct usp_options {
+    size_t size; /* set by usp_options_init() */
+    int64_t batch_size;
+    int64_t unroll;
+    int64_t split;     /* USP_SPLIT_..., or a size in bytes */
+    int64_t tokens;    /* USP_TOKENS_... */
+    const char *vocab; /* path of the vocabulary for chars and words */
+    int64_t end_token; /* for ints, or USP_NO_TOKEN */
+    bool targets;
+    bool pack;
+    bool shuffle;
+    uint64_t seed;
+    int64_t shuffle_window; /* bytes */
+    int64_t epochs;         /* 0 never ends */
+    const char *encoding;   /* NULL for UTF-8, "raw", or a name that iconv knows */
+    int64_t delimiter;      /* the byte that ends a line */
+    int64_t skip_header;    /* lines, in each file */
+    int64_t on_error;       /* USP_ON_ERROR_... */
+    int64_t max_record;     /* bytes */
+    int64_t threads;        /* reader threads; 0 chooses by the number of cores */
+
+    /* Gets each warning as one line, on the thread that is calling the pipeline. May be NULL. */
+    void (*warn)(void *context, const char *message);
+    void *warn_context;
+} usp_options;
+
+/* Sets the defaults: usp_options_init(&options, sizeof options). */
+USP_API void usp_options_init(usp_options *options, size_t size);
+
+typedef struct usp_option_info {
+    const char *name;     /* the flag without its dashes, such as "batch-size" */
+    const char *argument; /* such as "N" or "line|paragraph|file|SIZE"; NULL for a switch */
+    const char *help;
+    bool shapes_stream; /* a resume may not change it */
+} usp_option_info;
+
+/* The table's rows, from 0; NULL past the last. Static storage. */
+USP_API const usp_option_info *usp_option_at(size_t index);
+
+/* Sets an option from text, as the command line does. A switch takes "true" or "false".
+ * Ownership: for vocab and encoding, `options` points at `value`.
+ * Errors:    USP_EINVAL names the option and what it accepts. */
+USP_API usp_status usp_options_set(usp_options *options, const char *name, const char *value,
+                                   usp_error *err);
+
+/* Prints an option as usp_options_set() takes it, in the manner of snprintf. One that has no
+ * value, or an unknown name, prints as "". */
+USP_API size_t usp_options_get(const usp_options *options, const char *name, char *out,
+                               size_t capacity);
+
+#endif

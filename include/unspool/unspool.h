@@ -1,0 +1,17 @@
+/* All of libunspool. The executor is in <unspool/graph.h> and libunspool-graph. */
+#ifndef UNSPOOL_UNSPOOL_H
+#define UNSPOOL_UNSPOOL_H
+
+#include <unspool/base.h>
+#include <unspool/block_queue.h>
+#include <unspool/checkpoint.h>
+#include <unspool/coordinator.h>
+#include <unspool/options.h>
+#include <unspool/pipeline.h>
+#include <unspool/queue.h>
+#include <unspool/reader.h>
+#include <unspool/saver.h>
+#include <unspool/source.h>
+#include <unspool/vocab.h>
+
+#endif

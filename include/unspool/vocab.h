@@ -1,0 +1,28 @@
+/* A vocabulary: a text file with one token on each line. A token's id is its line, from 0.
+ * usp_vocab_build() in <unspool/pipeline.h> makes one from text.
+ *
+ * Threads: a vocabulary never changes, so any number of threads may read it. */
+#ifndef UNSPOOL_VOCAB_H
+#define UNSPOOL_VOCAB_H
+
+#include <unspool/base.h>
+
+typedef struct usp_vocab usp_vocab;
+
+/* Ownership: yours until usp_vocab_free().
+ * Errors:    USP_ENOTFOUND; USP_EIO; USP_EDATA names a line that is repeated or is not text. */
+USP_API usp_status usp_vocab_load(const char *path, usp_vocab **out, usp_error *err);
+USP_API void usp_vocab_free(usp_vocab *vocab);
+
+/* Replaces the file atomically. Errors: USP_EIO; USP_ENOMEM. */
+USP_API usp_status usp_vocab_save(const usp_vocab *vocab, const char *path, usp_error *err);
+
+USP_API int32_t usp_vocab_size(const usp_vocab *vocab);
+
+/* A token's text, which lasts as long as the vocabulary; `data` is NULL for an unknown id. */
+USP_API usp_string usp_vocab_token(const usp_vocab *vocab, int32_t id);
+
+/* The id of exactly these bytes, or -1. */
+USP_API int32_t usp_vocab_find(const usp_vocab *vocab, const char *token, size_t size);
+
+#endif

@@ -1,0 +1,1 @@
+pkginclude_HEADERS += include/unspool/block_queue.h include/unspool/saver.h

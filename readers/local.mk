@@ -1,0 +1,1 @@
+libstream_la_SOURCES += readers/cutter.h

@@ -1,0 +1,32 @@
+#include "src/core/cpu.h"
+
+#include <pthread.h>
+#include <sched.h>
+#include <stdlib.h>
+#include <string.h>
+
+static bool avx2;
+
+static void detect(void)
+{
+#if USP_HAVE_AVX2
+    const char *choice = getenv("UNSPOOL_CPU");
+    avx2 = !(choice && strcmp(choice, "portable") == 0) && __builtin_cpu_supports("avx2") &&
+           __builtin_cpu_supports("bmi") && __builtin_cpu_supports("bmi2") &&
+           __builtin_cpu_supports("popcnt");
+#endif
+}
+
+bool usp_cpu_avx2(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, detect);
+    return avx2;
+}
+
+int usp_cpu_count(void)
+{
+    cpu_set_t set;
+    /* It fails only on a machine with more cores than the set holds. */
+    return sched_getaffinity(0, sizeof set, &set) == 0 ? CPU_COUNT(&set) : CPU_SETSIZE;
+}

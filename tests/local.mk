@@ -1,0 +1,16 @@
+if HAVE_CMOCKA
+check_LTLIBRARIES = libtestsupport.la
+libtestsupport_la_SOURCES = tests/support/support.c tests/support/support.h
+
+# One cmocka program per file, named tests/FOLDER/test_NAME.
+LDADD = libtestsupport.la libstream.la $(CMOCKA_LIBS) $(JSON_LIBS)
+AM_DEFAULT_SOURCE_EXT = .c
+TESTS = $(check_PROGRAMS)
+
+include tests/core/local.mk
+include tests/readers/local.mk
+include tests/queues/local.mk
+include tests/pipeline/local.mk
+include tests/graph/local.mk
+include tests/cli/local.mk
+endif
