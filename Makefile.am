@@ -9,7 +9,8 @@ bin_PROGRAMS =
 noinst_PROGRAMS =
 check_PROGRAMS =
 pkginclude_HEADERS = include/unspool/unspool.h
-EXTRA_DIST = LICENSE docs
+EXTRA_DIST = LICENSE docs dev .ci/run .clang-format .clang-tidy pyproject.toml \
+	$(srcdir)/tools/*.sh $(srcdir)/tools/*.py $(srcdir)/tests/*/*.py
 lib_LTLIBRARIES = libunspool.la
 
 # libcore holds hidden helpers that both libraries carry. libstream is all of libunspool; the
@@ -38,3 +39,15 @@ include cli/local.mk
 include examples/local.mk
 include bench/local.mk
 include tests/local.mk
+
+# A program that hangs is stopped, and fails.
+TEST_SECONDS = 120
+LOG_COMPILER = timeout --verbose --foreground --kill-after=5 $(TEST_SECONDS)
+
+# For ./dev.
+.PHONY: test-programs list-tests list-flags
+test-programs: all $(check_PROGRAMS)
+list-tests:
+	@echo $(TESTS)
+list-flags:
+	@echo -DPACKAGE_VERSION='"$(PACKAGE_VERSION)"' $(AM_CPPFLAGS) $(AM_CFLAGS)

@@ -1,0 +1,63 @@
+# shellcheck shell=bash
+# ./dev lint. Every check runs, so one pass shows all that is wrong.
+
+ruff_version=0.8.6
+lint_paths=(.)
+lint_failures=()
+
+# The files that match a find(1) expression, each ended by NUL. A tarball has no git to ask.
+sources() {
+    find "${lint_paths[@]}" \( -path ./build -o -name build-aux -o -name .git \) -prune \
+        -o -type f \( "$@" \) -print0 | sort -z
+}
+
+# check NAME COMMAND...
+check() {
+    say "$1"
+    "${@:2}" || lint_failures+=("$1")
+}
+
+lint_warnings() {
+    (build_in build/lint test-programs "-O2 -Werror")
+}
+
+lint_tidy() {
+    local flags
+    read -ra flags < <(make -s -C build/lint list-flags)
+    # The flags hold paths from the build folder. The filter drops a count of hidden warnings.
+    sources -name '*.c' | (cd build/lint &&
+        xargs -0r -P"${jobs:?}" -I{} clang-tidy --quiet ../../{} -- "${flags[@]}" 2>&1) |
+        sed -E '/^[0-9]+ warnings? generated\.$/d; s,^.*/build/lint/\.\./\.\./(\./)?,,; s,^\.\./\.\./,,'
+}
+
+lint_ruff() {
+    local ruff=build/venv/bin/ruff status=0
+    if [[ $("$ruff" --version 2>/dev/null) != "ruff $ruff_version" ]]; then
+        say "Installing ruff $ruff_version into build/venv/"
+        quietly "${python[@]:?}" -m venv --clear build/venv
+        quietly build/venv/bin/python -m pip install "ruff==$ruff_version"
+    fi
+    sources -name '*.py' | xargs -0r "$ruff" check -q || status=1
+    sources -name '*.py' | xargs -0r "$ruff" format -q --diff || status=1
+    return "$status"
+}
+
+dev_lint() {
+    local path
+    for path in "$@"; do
+        [[ -e ./$path ]] || die "$path: no such file under the root of the checkout"
+    done
+    (($# == 0)) || lint_paths=("${@/#/./}")
+    need_packages clang-format clang-tidy shellcheck mypy python3 python3-venv
+
+    check clang-format xargs -0r clang-format --dry-run --Werror < <(sources -name '*.[ch]')
+    check "include direction" "${python[@]}" tools/check_includes.py .
+    check shellcheck xargs -0r shellcheck -x < <(sources -name '*.sh' -o -path ./dev -o -path ./.ci/run)
+    check ruff lint_ruff
+    check mypy xargs -0r "${python[@]}" -m mypy --no-error-summary \
+        < <(sources -name '*.py' ! -path './tests/*')
+    check "-Wall -Wextra -Werror" lint_warnings
+    check clang-tidy lint_tidy
+    ((${#lint_failures[@]} == 0)) || die "lint failed:$(printf ' [%s]' "${lint_failures[@]}")"
+    say "Lint is clean"
+}

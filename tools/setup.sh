@@ -1,0 +1,70 @@
+# shellcheck shell=bash
+# What every command of ./dev starts with: packages and build folders.
+
+jobs=$(nproc)
+export PYTHONPYCACHEPREFIX=${root:?}/build/cache/python
+
+say() {
+    printf '== %s\n' "$*" >&2
+}
+
+die() {
+    printf 'dev: %s\n' "$*" >&2
+    exit 1
+}
+
+# Runs a command, and shows its output only if it fails.
+quietly() {
+    local output
+    output=$("$@" 2>&1 </dev/null) && return
+    printf '%s\n' "$output" | tail -n 200 >&2
+    die "failed: $*"
+}
+
+# Debian's own, which is the one that sees the python3-* packages.
+# shellcheck disable=SC2034 # the other scripts use it
+python=(/usr/bin/python3 -s)
+unset PYTHONHOME PYTHONPATH
+
+# need_packages PACKAGE...: these, and the ones that the build needs.
+need_packages() {
+    local wanted=(gcc libc6-dev make autoconf automake libtool pkgconf zlib1g-dev liblz4-dev
+        libzstd-dev libxxhash-dev libutf8proc-dev libopenblas-dev libjansson-dev libcmocka-dev "$@")
+    local missing=() admin=() package
+    if ! command -v apt-get >/dev/null || ! command -v dpkg-query >/dev/null; then
+        die "this is not a Debian system. Install its equivalents of: ${wanted[*]}
+Then build with: autoreconf -i && ./configure && make check"
+    fi
+    for package in "${wanted[@]}"; do
+        [[ $(dpkg-query -W -f='<${db:Status-Status}>' "$package" 2>/dev/null) == *'<installed>'* ]] ||
+            missing+=("$package")
+    done
+    ((${#missing[@]})) || return 0
+
+    if ((EUID != 0)); then
+        command -v sudo >/dev/null || die "as root, run: apt-get install ${missing[*]}"
+        admin=(sudo)
+    fi
+    say "Installing ${missing[*]}"
+    # One unreachable source fails the update, though the others may have all that we need.
+    "${admin[@]}" apt-get -qq update || true
+    quietly "${admin[@]}" env DEBIAN_FRONTEND=noninteractive apt-get -qq -y \
+        -o DPkg::Lock::Timeout=120 --no-install-recommends install "${missing[@]}"
+}
+
+# build_in FOLDER TARGET [CFLAGS]: compiler warnings are all that it shows.
+build_in() {
+    local folder=$1 target=$2 flags=${3-} up
+    say "Building in $folder/"
+    [[ -x configure && -f Makefile.in ]] || quietly autoreconf -i
+    mkdir -p "$folder"
+    if [[ ! -f $folder/Makefile ]] ||
+        { [[ $flags ]] && ! grep -qxF "CFLAGS = $flags" "$folder/Makefile"; }; then
+        # A relative path, because automake refuses one that holds a space.
+        up=$(realpath --relative-to="$folder" .)
+        quietly env -C "$folder" "$up/configure" ${flags:+"CFLAGS=$flags"}
+        quietly make -C "$folder" clean
+    fi
+    quietly make -C "$folder" am--refresh
+    make -s -C "$folder" -j"$jobs" "$target" >/dev/null || die "the build in $folder/ failed"
+}

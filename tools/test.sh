@@ -1,0 +1,60 @@
+# shellcheck shell=bash
+# ./dev test and ./dev sanitize. Each run of the tests leaves its logs in build/results/RUN/, and
+# tools/tally.py gives the verdict from those.
+
+test_packages=(python3 python3-pytest python3-pytest-timeout gzip lz4 zstd)
+launcher=()
+
+# run_tests RUN FOLDER PYTEST_PATH...
+run_tests() {
+    local run=$1 folder=$2 results=${root:?}/build/results/$1
+    shift 2
+    say "Testing: $run"
+    rm -rf "$results"
+    mkdir -p "$results"
+    make -s -C "$folder" list-tests >"$results/programs"
+    (cd "$folder" && find tests \( -name '*.log' -o -name '*.trs' \) -delete)
+
+    "${launcher[@]}" make -s -C "$folder" -j"${jobs:?}" check >"$results/make.out" 2>&1 </dev/null ||
+        true
+    (cd "$folder" && find tests \( -name '*.log' -o -name '*.trs' \) \
+        -exec cp --parents -t "$results" {} +)
+    UNSPOOL=$root/$folder/unspool UNSPOOL_BUILD=$root/$folder \
+        "${launcher[@]}" "${python[@]:?}" -m pytest -q --no-header --junitxml="$results/pytest.xml" \
+        "$@" </dev/null || true
+}
+
+dev_test() {
+    need_packages "${test_packages[@]}" g++ binutils
+    build_in build test-programs
+    unset UNSPOOL_CPU
+    run_tests native build tests
+    UNSPOOL_CPU=portable run_tests portable build tests/cli
+    "${python[@]}" tools/tally.py build/results/{native,portable}
+}
+
+dev_sanitize() {
+    local kinds=("$@") kind checks options
+    (($#)) || kinds=(address thread)
+    need_packages "${test_packages[@]}"
+    # gcc 12's sanitizers cannot start where the kernel spreads mappings widely.
+    if setarch -R true 2>/dev/null; then
+        launcher=(setarch -R)
+    fi
+
+    for kind in "${kinds[@]}"; do
+        case $kind in
+        address) checks=address,undefined ;;
+        thread) checks=thread ;;
+        *) die "sanitize takes address or thread, not $kind" ;;
+        esac
+        build_in "build/$kind" test-programs \
+            "-O1 -g -fno-omit-frame-pointer -fsanitize=$checks -fno-sanitize-recover=all"
+        # Reports go to files, so they count even where a test expects the command to fail.
+        options="exitcode=99:allocator_may_return_null=1:log_path='$root/build/results/$kind/report'"
+        ASAN_OPTIONS=$options:detect_stack_use_after_return=1 \
+            UBSAN_OPTIONS=$options:print_stacktrace=1 TSAN_OPTIONS=$options:halt_on_error=1 \
+            run_tests "$kind" "build/$kind" tests/cli
+    done
+    "${python[@]}" tools/tally.py "${kinds[@]/#/build/results/}"
+}
