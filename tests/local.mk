@@ -4,7 +4,6 @@ libtestsupport_la_SOURCES = tests/support/support.c tests/support/support.h
 
 # One cmocka program per file, named tests/FOLDER/test_NAME.
 LDADD = libtestsupport.la libstream.la $(CMOCKA_LIBS) $(JSON_LIBS)
-AM_DEFAULT_SOURCE_EXT = .c
 TESTS = $(check_PROGRAMS)
 
 include tests/core/local.mk
