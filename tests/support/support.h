@@ -24,6 +24,18 @@ extern usp_error test_err;
 
 void check_status(usp_status got, usp_status want, const char *text, const char *file, int line);
 
+#ifdef __clang_analyzer__
+/* The analyser cannot see that a failed assertion leaves the test. */
+#undef assert_ok
+#undef assert_true
+#undef assert_non_null
+#undef fail
+#define assert_true(condition) ((condition) ? (void)0 : abort())
+#define assert_ok(call) assert_true((call) == USP_OK)
+#define assert_non_null(pointer) assert_true((pointer) != NULL)
+#define fail() abort()
+#endif
+
 /* A path in this program's scratch directory, which is removed at exit. It lasts until then. */
 const char *scratch_path(const char *name);
 
