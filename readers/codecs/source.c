@@ -1,0 +1,156 @@
+#include "readers/codecs/source.h"
+
+#include <fcntl.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "readers/codecs/decoder.h"
+#include "readers/codecs/recoder.h"
+#include "src/core/file.h"
+
+enum { SKIP_STEP = 64 << 10 };
+
+struct usp_source {
+    usp_decoder decoder;
+    usp_recoder *recoder; /* NULL for no conversion */
+    usp_status status;    /* once it is not USP_OK, every read returns it */
+    usp_error error;
+    char name[];
+};
+
+usp_status usp_codec_sniff(const char *name, int fd, int64_t size, usp_codec *out, usp_error *err)
+{
+    usp_decoder decoder = { .input = { .name = name, .fd = fd, .size = size } };
+    usp_status st = usp_decoder_start(&decoder, err);
+    *out = decoder.file_codec;
+    usp_decoder_clear(&decoder);
+    return st;
+}
+
+static usp_status ends_too_soon(const usp_source *source, usp_error *err)
+{
+    return usp_fail(err, USP_EMISMATCH, "%s: the file ends before the saved position",
+                    source->name);
+}
+
+static usp_status decode_and_drop(usp_source *source, uint64_t count, usp_error *err)
+{
+    if (count == 0)
+        return USP_OK;
+    uint8_t *scratch = malloc(SKIP_STEP);
+    usp_status st = scratch ? USP_OK : usp_no_memory(err);
+    while (st == USP_OK && count) {
+        size_t size = 0;
+        if (usp_cancel_is_set(source->decoder.input.cancel))
+            st = usp_fail(err, USP_ECANCELLED, "%s: reading was cancelled", source->name);
+        else
+            st =
+                usp_source_read(source, scratch, count < SKIP_STEP ? count : SKIP_STEP, &size, err);
+        count -= size;
+    }
+    free(scratch);
+    return st == USP_END ? ends_too_soon(source, err) : st;
+}
+
+static usp_status move_to(usp_source *source, usp_point *point, uint64_t offset, usp_error *err)
+{
+    usp_decoder *decoder = &source->decoder;
+    bool can_jump = !source->recoder && !usp_input_is_pipe(&decoder->input);
+    decoder->leaves_points = can_jump;
+    if (point) {
+        if (!can_jump || usp_point_offset(point) > offset)
+            return usp_fail(err, USP_EINVAL, "%s: the access point does not fit the position",
+                            source->name);
+        usp_status st = usp_decoder_resume(decoder, point, err);
+        if (st != USP_OK)
+            return st;
+    } else if (offset && can_jump && decoder->file_codec == USP_CODEC_PLAIN) {
+        if (offset > (uint64_t)decoder->input.size)
+            return ends_too_soon(source, err);
+        usp_input_seek(&decoder->input, offset);
+        decoder->offset = offset;
+    }
+    return decode_and_drop(source, offset - decoder->offset, err);
+}
+
+usp_status usp_source_open_at(const usp_source_spec *spec, usp_point *point, uint64_t offset,
+                              usp_source **out, usp_error *err)
+{
+    size_t name_size = strlen(spec->name) + 1;
+    usp_source *source = calloc(1, sizeof *source + name_size);
+    *out = NULL;
+    if (!source) {
+        close(spec->fd);
+        return usp_no_memory(err);
+    }
+    memcpy(source->name, spec->name, name_size);
+    source->decoder.input = (usp_input){
+        .name = source->name, .fd = spec->fd, .size = spec->size, .cancel = spec->cancel
+    };
+
+    usp_status st = USP_OK;
+    if (spec->encoding)
+        st = usp_recoder_new(spec->encoding, &source->recoder, err);
+    if (st == USP_OK)
+        st = usp_decoder_start(&source->decoder, err);
+    if (st == USP_OK)
+        st = move_to(source, point, offset, err);
+    if (st != USP_OK) {
+        usp_source_free(source);
+        return st;
+    }
+    *out = source;
+    return USP_OK;
+}
+
+usp_status usp_source_open(const char *path, const char *encoding, usp_source **out, usp_error *err)
+{
+    usp_source_spec spec = { .name = path, .encoding = encoding };
+    *out = NULL;
+    usp_status st = usp_file_open(AT_FDCWD, path, &spec.fd, &spec.size, err);
+    return st == USP_OK ? usp_source_open_at(&spec, NULL, 0, out, err) : st;
+}
+
+void usp_source_free(usp_source *source)
+{
+    if (!source)
+        return;
+    close(source->decoder.input.fd);
+    usp_recoder_free(source->recoder);
+    usp_decoder_clear(&source->decoder);
+    free(source);
+}
+
+usp_status usp_source_read(usp_source *source, void *buffer, size_t capacity, size_t *size,
+                           usp_error *err)
+{
+    *size = 0;
+    if (capacity == 0)
+        return usp_fail(err, USP_EINVAL, "%s: cannot read into an empty buffer", source->name);
+    if (source->status == USP_OK && source->recoder)
+        source->status = usp_recoder_read(source->recoder, &source->decoder, buffer, capacity, size,
+                                          &source->error);
+    else if (source->status == USP_OK)
+        source->status = usp_decoder_read(&source->decoder, buffer, capacity, size, &source->error);
+
+    if (*size)
+        return USP_OK;
+    if (source->status == USP_END)
+        return usp_fail(err, USP_END, "the file has ended");
+    return usp_repeat(err, &source->error);
+}
+
+usp_codec usp_source_codec(const usp_source *source)
+{
+    return source->decoder.file_codec;
+}
+
+usp_point *usp_source_point(const usp_source *source)
+{
+    return source->decoder.point;
+}
+
+uint64_t usp_source_consumed(const usp_source *source)
+{
+    return source->decoder.input.offset;
+}
