@@ -1,6 +1,7 @@
 if HAVE_CMOCKA
 check_LTLIBRARIES = libtestsupport.la
 libtestsupport_la_SOURCES = tests/support/support.c tests/support/support.h
+libtestsupport_la_SOURCES += tests/support/compress.c tests/support/compress.h
 
 # One cmocka program per file, named tests/FOLDER/test_NAME.
 LDADD = libtestsupport.la libstream.la $(CMOCKA_LIBS) $(JSON_LIBS)
