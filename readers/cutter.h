@@ -20,6 +20,12 @@ typedef struct usp_cut_rules {
     uint64_t block_size; /* USP_BLOCK_SIZE, except in tests */
 } usp_cut_rules;
 
+/* Whether CRLF is a line end. */
+static inline bool usp_drops_cr(const usp_cut_rules *rules)
+{
+    return !rules->raw && rules->delimiter == '\n';
+}
+
 typedef enum usp_tail {
     USP_TAIL_WHOLE,    /* the last record is complete, though the file's end may be its line end */
     USP_TAIL_TOO_LONG, /* it is over max_record, and only its beginning is here */
@@ -35,7 +41,7 @@ typedef struct usp_chunk {
     usp_tail tail;
     uint64_t lines_before; /* line ends passed over on the way to data[0] */
     size_t counted;        /* line ends from data[counted] on belong to the next chunk's count */
-    usp_buffer cuts;       /* for a size split: where each record ends, as uint32_t */
+    usp_buffer cuts;       /* for a size split: where each whole record ends, as uint32_t */
     usp_buffer storage;
 } usp_chunk;
 

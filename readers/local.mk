@@ -1,1 +1,4 @@
-libstream_la_SOURCES += readers/cutter.h
+libstream_la_SOURCES += \
+	readers/cut_plain.c readers/cutter.c readers/cutter.h \
+	readers/scan.c readers/scan.h \
+	readers/view.c readers/view.h
