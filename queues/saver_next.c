@@ -1,0 +1,365 @@
+/* Assembling batches. Each goes through three steps: wait until the input suffices; fill the
+ * batch, which may fail and be repeated; and move the rows on, which cannot fail. */
+#include "queues/saver_private.h"
+#include "src/core/error.h"
+
+static bool input_is_over(const usp_saver *saver)
+{
+    return saver->closed && !saver->blocked_inserts;
+}
+
+static void claim(usp_saver *saver, int64_t claimed)
+{
+    if (claimed > saver->claimed && saver->blocked_inserts)
+        pthread_cond_broadcast(&saver->room);
+    saver->claimed = claimed;
+}
+
+/* Makes the cursor name a sequence, if one is left. It leaves a run only for another. */
+static bool has_next(usp_run_cursor *cursor)
+{
+    if (cursor->index < cursor->run->block.count)
+        return true;
+    if (!cursor->run->next)
+        return false;
+    *cursor = (usp_run_cursor){ cursor->run->next, 0 };
+    return true;
+}
+
+static void move_cursor(usp_saver *saver, usp_run_cursor cursor)
+{
+    while (saver->cursor.run != cursor.run) {
+        usp_run *run = saver->cursor.run;
+        saver->cursor.run = run->next;
+        run->next = saver->passed;
+        saver->passed = run;
+    }
+    saver->cursor.index = cursor.index;
+    saver->taken = cursor.run->first_index + (int64_t)cursor.index;
+}
+
+/* Frees the passed runs that no row points into. Once a run, this is cheaper than counting. */
+static void sweep(usp_saver *saver)
+{
+    for (usp_run *run = saver->passed; run; run = run->next)
+        run->in_use = false;
+    for (size_t row = 0; row < saver->rows; row++)
+        if (saver->rest[row].left)
+            usp_run_of(saver->rest[row].arrays)->in_use = true;
+    for (usp_run **link = &saver->passed; *link;) {
+        usp_run *run = *link;
+        if (run->in_use) {
+            link = &run->next;
+        } else {
+            *link = run->next;
+            usp_run_free(saver, run);
+        }
+    }
+}
+
+static void make_idle(usp_saver *saver, size_t row)
+{
+    const usp_row_facts *facts = &saver->facts;
+    saver->rest[row] = (usp_rest){ .arrays = saver->idle->arrays };
+    facts->insertion_index[row] = facts->epoch[row] = -1;
+    facts->total_length[row] = facts->sequence[row] = facts->sequence_count[row] = 0;
+}
+
+/* Padded rows. */
+
+static usp_status prepare_padded(usp_saver *saver)
+{
+    int64_t wanted = saver->taken + (int64_t)saver->vacant_count;
+    claim(saver, wanted);
+    if (saver->inserted >= wanted)
+        return USP_OK;
+    if (!input_is_over(saver))
+        return USP_ETIMEOUT;
+    return saver->inserted == saver->taken && saver->vacant_count == saver->rows ? USP_END : USP_OK;
+}
+
+static void load_padded(usp_saver *saver)
+{
+    const usp_row_facts facts = saver->facts;
+    usp_rest *rest = saver->rest;
+    usp_run_cursor cursor = saver->cursor;
+    const uint32_t *row = saver->vacant, *end = row + saver->vacant_count;
+    while (row < end && has_next(&cursor)) {
+        const usp_run *run = cursor.run;
+        size_t count = run->block.count - cursor.index;
+        for (const uint32_t *stop = count < (size_t)(end - row) ? row + count : end; row < stop;)
+            usp_row_load(saver, rest, &facts, *row++, run, cursor.index++);
+    }
+    saver->drained |= row < end;
+    while (row < end)
+        make_idle(saver, *row++);
+    saver->vacant_count = 0;
+    move_cursor(saver, cursor);
+}
+
+static void fill_padded(const usp_saver *saver, usp_batch *batch)
+{
+    for (size_t i = 0; i < saver->options.sequence_count; i++)
+        saver->kernels->padded(batch->tensors[i].data, &saver->columns[i], saver->rest, saver->rows,
+                               saver->unroll);
+}
+
+static void advance_padded(usp_saver *saver, usp_batch *batch)
+{
+    usp_rest *restrict rest = saver->rest;
+    int32_t *restrict lengths = batch->length, *restrict sequence = saver->facts.sequence;
+    uint32_t *restrict vacant = saver->vacant;
+    const int32_t unroll = (int32_t)saver->unroll;
+    size_t count = 0;
+    int64_t tokens = 0;
+    for (size_t row = 0, rows = saver->rows; row < rows; row++) {
+        int32_t left = rest[row].left, length = left < unroll ? left : unroll;
+        lengths[row] = length;
+        tokens += length;
+        rest[row].at += (uint32_t)length;
+        rest[row].left = left - length;
+        sequence[row]++;
+        vacant[count] = (uint32_t)row;
+        count += left == length;
+    }
+    saver->vacant_count = count;
+
+    /* The caller's own padding was copied like any step, but does not count. */
+    for (size_t row = 0; saver->has_singles && row < saver->rows; row++) {
+        int32_t padding = usp_run_of(rest[row].arrays)->padding;
+        int32_t here = padding - rest[row].left;
+        here = here < 0 ? 0 : here < lengths[row] ? here : lengths[row];
+        lengths[row] -= here;
+        tokens -= here;
+        batch->facts.total_length[row] -= padding;
+    }
+    saver->tokens += tokens;
+}
+
+/* Packed rows. */
+
+static inline bool add_piece(usp_plan *plan, usp_piece piece)
+{
+    if (!usp_buffer_reserve(&plan->pieces, sizeof piece))
+        return false;
+    *(usp_piece *)(plan->pieces.data + plan->pieces.size) = piece;
+    plan->pieces.size += sizeof piece;
+    plan->filled += (uint32_t)piece.length;
+    return true;
+}
+
+static int32_t at_most(uint32_t length, uint32_t room)
+{
+    return (int32_t)(length < room ? length : room);
+}
+
+static usp_status plan_row(const usp_saver *saver, usp_plan *plan)
+{
+    const uint32_t unroll = (uint32_t)saver->unroll, start = (uint32_t)plan->row * unroll;
+    struct usp_planned_row *row = &plan->rows[plan->row];
+    const usp_rest *rest = &saver->rest[plan->row];
+    if (!plan->filled) {
+        row->first.run = row->last.run = NULL;
+        row->last_steps = at_most((uint32_t)rest->left, unroll);
+        int32_t done = saver->facts.total_length[plan->row] - rest->left;
+        if (rest->left &&
+            !add_piece(plan, (usp_piece){ rest->arrays, rest->at, row->last_steps, start, done }))
+            return USP_ENOMEM;
+    }
+    while (plan->filled < unroll) {
+        if (!has_next(&plan->cursor)) {
+            if (!input_is_over(saver))
+                return USP_ETIMEOUT;
+            break;
+        }
+        const usp_run_cursor cursor = plan->cursor;
+        const usp_span *span = &cursor.run->block.spans[cursor.index];
+        uint32_t filled = plan->filled;
+        int32_t length = at_most(span->length, unroll - filled);
+        if (!add_piece(plan,
+                       (usp_piece){ cursor.run->arrays, span->start, length, start + filled, 0 }))
+            return USP_ENOMEM;
+        if (!filled)
+            row->first = cursor;
+        row->last = cursor;
+        row->last_steps = length;
+        plan->cursor.index++;
+    }
+    row->length = (int32_t)plan->filled;
+    plan->filled = 0;
+    plan->row++;
+    return USP_OK;
+}
+
+static usp_status prepare_packed(usp_saver *saver)
+{
+    usp_plan plan = saver->plan;
+    usp_status st = USP_OK;
+    while (st == USP_OK && plan.row < saver->rows)
+        st = plan_row(saver, &plan);
+    saver->plan = plan;
+    claim(saver, plan.cursor.run->first_index + (int64_t)plan.cursor.index);
+    return st == USP_OK && !plan.pieces.size ? USP_END : st;
+}
+
+static void load_packed(usp_saver *saver)
+{
+    for (size_t row = 0; row < saver->rows; row++) {
+        const struct usp_planned_row *planned = &saver->plan.rows[row];
+        if (planned->first.run)
+            usp_row_load(saver, saver->rest, &saver->facts, row, planned->first.run,
+                         planned->first.index);
+        else if (!planned->length)
+            make_idle(saver, row);
+    }
+}
+
+static void fill_packed(const usp_saver *saver, usp_batch *batch)
+{
+    const usp_piece *pieces = (const usp_piece *)saver->plan.pieces.data;
+    size_t count = saver->plan.pieces.size / sizeof *pieces;
+    for (size_t i = 0; i < saver->options.sequence_count; i++)
+        saver->kernels->packed(batch->tensors[i].data, &saver->columns[i], pieces, count);
+    saver->kernels->positions(batch->position.data, pieces, count);
+
+    for (size_t row = 0; saver->closed && row < saver->rows; row++) {
+        size_t length = (size_t)saver->plan.rows[row].length;
+        size_t at = row * saver->unroll + length, steps = saver->unroll - length;
+        for (size_t i = 0; i < saver->options.sequence_count; i++)
+            usp_pad_steps((uint8_t *)batch->tensors[i].data + at * saver->columns[i].step_size,
+                          &saver->columns[i], steps);
+        memset((int32_t *)batch->position.data + at, -1, steps * sizeof(int32_t));
+    }
+}
+
+static void advance_packed(usp_saver *saver, usp_batch *batch)
+{
+    usp_plan *plan = &saver->plan;
+    int64_t tokens = 0;
+    for (size_t row = 0; row < saver->rows; row++) {
+        const struct usp_planned_row *planned = &plan->rows[row];
+        if (planned->last.run)
+            usp_row_load(saver, saver->rest, &saver->facts, row, planned->last.run,
+                         planned->last.index);
+        saver->rest[row].at += (uint32_t)planned->last_steps;
+        saver->rest[row].left -= planned->last_steps;
+        batch->length[row] = planned->length;
+        tokens += planned->length;
+    }
+    saver->tokens += tokens;
+    saver->drained |= (size_t)tokens < saver->rows * saver->unroll;
+    move_cursor(saver, plan->cursor);
+    plan->pieces.size = plan->row = 0;
+}
+
+/* Both kinds. */
+
+static void copy_row(usp_tensor *batch, size_t row, const void *from, size_t size)
+{
+    memcpy((uint8_t *)batch->data + row * size, from, size);
+}
+
+static void fill_context_and_states(const usp_saver *saver, usp_batch *batch)
+{
+    size_t states_at = saver->options.sequence_count + saver->options.context_count;
+    for (size_t i = saver->options.sequence_count; i < usp_field_count(saver); i++) {
+        size_t size = usp_tensor_bytes(&saver->fills[i]);
+        for (size_t row = 0; row < saver->rows; row++) {
+            const usp_rest *rest = &saver->rest[row];
+            const void *from = saver->fills[i].data;
+            if (i < states_at && rest->left)
+                from = usp_run_of(rest->arrays)->tensors[i].data;
+            else if (i >= states_at && rest->left < saver->facts.total_length[row])
+                from = (const uint8_t *)saver->saved[i - states_at].data + row * size;
+            copy_row(&batch->tensors[i], row, from, size);
+        }
+    }
+}
+
+static usp_status copy_own_keys(const usp_saver *saver, usp_batch *batch, usp_error *err)
+{
+    int64_t rows = (int64_t)saver->rows;
+    usp_status st =
+        batch->own_keys.data ? USP_OK : usp_tensor_new(USP_STRING, 1, &rows, &batch->own_keys, err);
+    if (st != USP_OK)
+        return st;
+    for (size_t row = 0; row < saver->rows; row++) {
+        const char *key = usp_run_of(saver->rest[row].arrays)->key;
+        ((usp_string *)batch->own_keys.data)[row] = (usp_string){ key, key ? strlen(key) : 0 };
+    }
+    return usp_tensor_own_strings(&batch->own_keys, err);
+}
+
+static usp_status assemble(usp_saver *saver, usp_batch *batch, usp_error *err)
+{
+    const bool pack = saver->options.pack;
+    const usp_run *run_before = saver->cursor.run;
+    (pack ? load_packed : load_padded)(saver);
+    (pack ? fill_packed : fill_padded)(saver, batch);
+    memcpy(batch->facts.insertion_index, saver->facts.insertion_index,
+           saver->rows * USP_ROW_FACTS_SIZE);
+    fill_context_and_states(saver, batch);
+
+    usp_status st = saver->has_singles ? copy_own_keys(saver, batch, err) : USP_OK;
+    for (size_t i = 0; st == USP_OK && i < usp_field_count(saver); i++)
+        if (batch->tensors[i].dtype == USP_STRING)
+            st = usp_tensor_own_strings(&batch->tensors[i], err);
+    if (st != USP_OK)
+        return st;
+
+    (pack ? advance_packed : advance_padded)(saver, batch);
+    if (saver->cursor.run != run_before)
+        sweep(saver);
+    for (size_t i = 0; i < saver->options.state_count; i++)
+        saver->unsaved[i] = true;
+    batch->step = saver->steps++;
+    return USP_OK;
+}
+
+usp_status usp_saver_check_saved(const usp_saver *saver, usp_error *err)
+{
+    for (size_t i = 0; i < saver->options.state_count; i++)
+        if (saver->unsaved[i])
+            return usp_fail(err, USP_ESTATE, "state '%s' was not saved for the last batch",
+                            saver->options.states[i].name);
+    return USP_OK;
+}
+
+static usp_status wait_for_input(usp_saver *saver, int64_t timeout_ms, usp_error *err)
+{
+    usp_deadline deadline = { .timeout_ms = timeout_ms };
+    for (;;) {
+        if (saver->cancelled)
+            return usp_repeat(err, &saver->cause);
+        usp_status st = usp_saver_check_saved(saver, err);
+        if (st != USP_OK)
+            return st;
+        st = saver->options.pack ? prepare_packed(saver) : prepare_padded(saver);
+        if (st == USP_OK)
+            return st;
+        if (st == USP_END)
+            return usp_fail(err, USP_END, "end of input");
+        if (st == USP_ENOMEM)
+            return usp_no_memory(err);
+        if (!usp_cond_wait(&saver->ready, &saver->lock, &deadline))
+            return usp_fail(err, USP_ETIMEOUT, "saver: timed out waiting for sequences");
+    }
+}
+
+usp_status usp_saver_next(usp_saver *saver, int64_t timeout_ms, usp_batch **out, usp_error *err)
+{
+    usp_batch *batch = NULL;
+    pthread_mutex_lock(&saver->lock);
+    usp_status st = wait_for_input(saver, timeout_ms, err);
+    if (st == USP_OK)
+        st = usp_batch_get(saver, &batch, err);
+    if (st == USP_OK)
+        st = assemble(saver, batch, err);
+    if (st == USP_OK)
+        saver->references++;
+    else
+        usp_batch_free(batch);
+    pthread_mutex_unlock(&saver->lock);
+    *out = st == USP_OK ? batch : NULL;
+    return st;
+}

@@ -1,0 +1,165 @@
+/* What the saver's files share. One lock guards a saver and its spare batches. */
+#ifndef USP_QUEUES_SAVER_PRIVATE_H
+#define USP_QUEUES_SAVER_PRIVATE_H
+
+#include <unspool/saver.h>
+
+#include "queues/segments.h"
+#include "src/core/buffer.h"
+#include "src/core/sync.h"
+#include "src/core/tensor.h"
+
+/* In place of a prefix: the key is a string of its own. */
+#define USP_OWN_KEY UINT32_MAX
+
+/* The sequences of one insert. */
+typedef struct usp_run {
+    struct usp_run *next;
+    usp_block block;
+    int64_t first_index; /* the insertion index of block.spans[0] */
+    bool in_use;         /* scratch for the sweep */
+
+    /* For a single sequence, which the run owns. */
+    char *key;
+    usp_tensor *tensors; /* the sequences, then the context */
+    int32_t padding;
+    usp_span span;
+
+    const uint8_t *arrays[];
+} usp_run;
+
+static inline usp_run *usp_run_of(const uint8_t *const *arrays)
+{
+    return (usp_run *)((const char *)arrays - offsetof(usp_run, arrays));
+}
+
+/* The next sequence is spans[index] of `run`, or the first of the following run. */
+typedef struct usp_run_cursor {
+    usp_run *run;
+    size_t index;
+} usp_run_cursor;
+
+/* One value per row, all in one allocation, so that a batch takes them with one copy. */
+typedef struct usp_row_facts {
+    int64_t *insertion_index;
+    uint64_t *number;
+    uint32_t *prefix;
+    int32_t *epoch, *total_length, *sequence, *sequence_count;
+} usp_row_facts;
+
+#define USP_ROW_FACTS_SIZE (2 * sizeof(int64_t) + 5 * sizeof(int32_t))
+
+bool usp_row_facts_new(usp_row_facts *facts, size_t rows);
+
+/* The next packed batch, as far as the input has allowed. It changes no row until it is whole, so
+ * a wait can be given up at any point. */
+typedef struct usp_plan {
+    usp_buffer pieces;
+    size_t row;
+    uint32_t filled;
+    usp_run_cursor cursor;
+    struct usp_planned_row {
+        /* The sequences that begin in the row at its first step, and last; else `run` is NULL. */
+        usp_run_cursor first, last;
+        int32_t length;
+        int32_t last_steps; /* how much of the sequence at the row's end is handed out */
+    } * rows;
+} usp_plan;
+
+struct usp_saver {
+    /* Fixed at creation. */
+    usp_saver_options options;
+    usp_field *fields; /* sequences, context, states */
+    usp_tensor *fills; /* one per field */
+    usp_tensor prefixes;
+    usp_column *columns;
+    const usp_segment_kernels *kernels;
+    size_t rows, unroll;
+    uint64_t reciprocal; /* of unroll */
+    usp_run *idle;       /* what an idle row points at */
+
+    pthread_mutex_t lock;
+    pthread_cond_t room, ready;
+    size_t references; /* the owner and each batch that is out */
+    bool closed, cancelled;
+    usp_error cause;
+    size_t blocked_inserts;
+
+    usp_run *passed; /* runs before the cursor that rows may still point into */
+    usp_run_cursor cursor;
+    usp_run *newest;
+    int64_t inserted, taken;
+    int64_t claimed; /* `taken`, plus those that the next batch already has a place for */
+    bool has_singles;
+
+    usp_rest *rest;
+    usp_row_facts facts;
+    uint32_t *vacant; /* padded: the rows whose sequences have ended, rising */
+    size_t vacant_count;
+    usp_plan plan;
+    int64_t steps, tokens;
+    bool drained; /* a batch went out with room for more input */
+
+    usp_tensor *saved; /* per state, [rows, ...] */
+    bool *unsaved;
+    usp_batch *spare;
+    size_t spare_count;
+};
+
+struct usp_batch {
+    usp_saver *saver;
+    usp_batch *next_spare;
+    int64_t step;
+    int32_t *length;
+    usp_row_facts facts;
+    usp_tensor position;
+    usp_tensor own_keys;
+    struct usp_key_list {
+        bool ready;
+        usp_buffer strings; /* a usp_string per row, then their bytes */
+    } keys, next_keys;
+    usp_tensor tensors[]; /* one per field */
+};
+
+static inline size_t usp_field_count(const usp_saver *saver)
+{
+    const usp_saver_options *options = &saver->options;
+    return options->sequence_count + options->context_count + options->state_count;
+}
+
+/* The field's shape after `lead` more axes, with no data. */
+usp_tensor usp_field_shape(const usp_field *field, int lead, int64_t first, int64_t second);
+
+/* Copies and checks the options; usp_saver_drop_options() accepts a half-done copy. */
+usp_status usp_saver_copy_options(usp_saver *saver, const usp_saver_options *options,
+                                  usp_error *err);
+void usp_saver_drop_options(usp_saver *saver);
+
+/* A run for the block, which may be NULL for an empty one. */
+usp_run *usp_run_new(const usp_saver *saver, const usp_block *block);
+void usp_run_free(const usp_saver *saver, usp_run *run);
+
+/* The lock is held for all of these. */
+usp_status usp_saver_check_saved(const usp_saver *saver, usp_error *err);
+void usp_saver_unlock_and_unref(usp_saver *saver);
+usp_status usp_batch_get(usp_saver *saver, usp_batch **out, usp_error *err);
+void usp_batch_free(usp_batch *batch);
+
+/* Puts a sequence at the start of a row. */
+static inline void usp_row_load(const usp_saver *saver, usp_rest *rest, const usp_row_facts *facts,
+                                size_t row, const usp_run *run, size_t index)
+{
+    const usp_span span = run->block.spans[index];
+    rest[row] = (usp_rest){ run->arrays, span.start, (int32_t)span.length };
+    facts->insertion_index[row] = run->first_index + (int64_t)index;
+    facts->number[row] = run->block.number_base + span.number;
+    facts->prefix[row] = run->block.prefixes ? run->block.prefixes[index] : run->block.prefix;
+    facts->epoch[row] = run->block.epoch;
+    facts->total_length[row] = (int32_t)span.length;
+    facts->sequence[row] = 0;
+    /* (length - 1) / unroll + 1, exact for 31-bit values. */
+    facts->sequence_count[row] =
+        (int32_t)(((__uint128_t)(2 * (uint64_t)(span.length - 1)) * saver->reciprocal) >> 64) + 1;
+}
+
+#endif
