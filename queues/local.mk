@@ -9,3 +9,7 @@ libstream_la_SOURCES += \
 	queues/saver.c queues/saver_next.c queues/saver_options.c queues/saver_private.h \
 	queues/saver_resume.c queues/saver_resume.h \
 	queues/segments.c queues/segments.h
+pkginclude_HEADERS += include/unspool/queue.h
+libstream_la_SOURCES += queues/queue.c \
+	queues/queue_item.c queues/queue_item.h \
+	queues/queue_store.c queues/queue_store.h
