@@ -26,6 +26,11 @@ static inline bool usp_drops_cr(const usp_cut_rules *rules)
     return !rules->raw && rules->delimiter == '\n';
 }
 
+static inline size_t usp_bom_size(const uint8_t *text, size_t size)
+{
+    return size >= 3 && text[0] == 0xEF && text[1] == 0xBB && text[2] == 0xBF ? 3 : 0;
+}
+
 typedef enum usp_tail {
     USP_TAIL_WHOLE,    /* the last record is complete, though the file's end may be its line end */
     USP_TAIL_TOO_LONG, /* it is over max_record, and only its beginning is here */

@@ -1,0 +1,421 @@
+#include "readers/records.h"
+
+#include "readers/tokenizers/unicode.h"
+#include "src/core/error.h"
+
+/* Scratch space that one long record has blown up is not kept. */
+#define KEPT_SIZE ((size_t)4 << 20)
+
+/* One chunk on its way to records. Places are indexes into `text`. */
+typedef struct job {
+    usp_splitter *splitter;
+    const usp_chunk *chunk;
+    usp_records *out;
+    bool by_offset;
+    uint8_t *text;
+    uint32_t size, bom;
+    const uint32_t *ends; /* of the lines: each delimiter, and the chunk's end if that ends one */
+    size_t line_count;
+    bool ascii, valid, crlf;
+} job;
+
+static void trim(usp_buffer *buffer)
+{
+    if (buffer->capacity > KEPT_SIZE)
+        usp_buffer_clear(buffer);
+    buffer->size = 0;
+}
+
+void usp_records_reset(usp_records *records)
+{
+    trim(&records->steps);
+    trim(&records->records);
+    trim(&records->offsets);
+    trim(&records->faults);
+    trim(&records->culprits);
+    records->offset = records->end = records->lines = 0;
+    records->bare_cr = false;
+}
+
+void usp_records_clear(usp_records *records)
+{
+    usp_buffer_clear(&records->steps);
+    usp_buffer_clear(&records->records);
+    usp_buffer_clear(&records->offsets);
+    usp_buffer_clear(&records->faults);
+    usp_buffer_clear(&records->culprits);
+}
+
+void usp_splitter_clear(usp_splitter *splitter)
+{
+    usp_tokenizer_clear(&splitter->tokenizer);
+    usp_buffer_clear(&splitter->ends);
+    usp_buffer_clear(&splitter->mended);
+}
+
+/* Finds the lines, and what kinds of byte there are, in one pass. */
+static bool survey(job *work)
+{
+    const uint32_t stride = 32 << 10;
+    const usp_scanner *scan = usp_scanner_best();
+    const usp_cut_rules *rules = &work->splitter->rules;
+    const usp_chunk *chunk = work->chunk;
+    usp_buffer *ends = &work->splitter->ends;
+    unsigned seen = 0;
+    ends->size = 0;
+    for (uint32_t at = 0; at < work->size; at += stride) {
+        size_t size = work->size - at < stride ? work->size - at : stride;
+        if (!usp_buffer_reserve(ends, (size + USP_SCAN_SPARE) * sizeof(uint32_t)))
+            return false;
+        uint32_t *to = (uint32_t *)(ends->data + ends->size);
+        ends->size +=
+            sizeof *to * scan->lines(work->text + at, size, rules->delimiter, at, to, &seen);
+    }
+    size_t counted = ends->size / sizeof(uint32_t);
+    while (counted && ((const uint32_t *)ends->data)[counted - 1] >= chunk->counted)
+        counted--;
+    work->out->lines += counted;
+    if ((work->text[work->size - 1] != rules->delimiter || chunk->tail != USP_TAIL_WHOLE) &&
+        !usp_buffer_append(ends, &work->size, sizeof work->size))
+        return false;
+    work->ends = (const uint32_t *)ends->data;
+    work->line_count = ends->size / sizeof(uint32_t);
+
+    work->bom = chunk->offset || rules->raw ? 0 : (uint32_t)usp_bom_size(work->text, work->size);
+    work->ascii = !(seen & USP_SAW_UNUSUAL);
+    work->valid = work->ascii || rules->raw ||
+                  usp_utf8_check(work->text, work->size, rules->delimiter == 0) == work->size;
+    work->crlf = seen & USP_SAW_CR && usp_drops_cr(rules);
+    work->out->bare_cr = work->crlf && scan->bare_cr(work->text, work->size) <
+                                           work->size - (chunk->tail != USP_TAIL_WHOLE);
+    return true;
+}
+
+static uint64_t number_of(const job *work, uint32_t begin, size_t line)
+{
+    return work->by_offset ? work->chunk->offset + begin : work->chunk->lines_before + line;
+}
+
+/* Bytes by line, the commonest job: the chunk's text already is the steps. */
+
+/* Returns false, having changed nothing, at a line that needs the general path. */
+static inline __attribute__((always_inline)) bool list_lines(job *work, bool crlf, bool by_offset)
+{
+    const usp_cut_rules *rules = &work->splitter->rules;
+    const uint8_t *text = work->text;
+    const uint32_t *ends = work->ends, size = work->size, targets = work->splitter->targets;
+    const uint32_t shift = (uint32_t)(text - work->chunk->storage.data) - targets;
+    const uint64_t longest =
+        rules->max_record < rules->block_size - 2 ? rules->max_record : rules->block_size - 2;
+    const uint64_t base = by_offset ? work->chunk->offset : work->chunk->lines_before;
+    usp_record *restrict records = (usp_record *)work->out->records.data;
+    uint32_t *restrict offsets = (uint32_t *)work->out->offsets.data;
+
+    size_t count = 0;
+    uint32_t begin = work->bom;
+    for (size_t line = 0, lines = work->line_count; line < lines; line++) {
+        uint32_t end = ends[line], length = end - begin;
+        if (crlf)
+            length -= (length > 0) & (end < size) & (text[(ptrdiff_t)end - 1] == '\r');
+        records[count] =
+            (usp_record){ begin + shift, length + targets, base + (by_offset ? begin : line) };
+        if (!by_offset)
+            offsets[count] = begin;
+        /* Empty lines come at random, so they are dropped by arithmetic and not by a branch. */
+        uint32_t last = text[(ptrdiff_t)(begin + length) - 1] | (uint32_t)!length << 8;
+        if (__builtin_expect(last <= ' ' || length >= longest, 0)) {
+            bool blank = usp_is_blank(text + begin, length, rules->delimiter);
+            if (length >= longest && (blank || length > rules->max_record))
+                return false;
+            length = blank ? 0 : length;
+        }
+        count += length > 0;
+        begin = end + 1;
+    }
+    work->out->records.size = count * sizeof *records;
+    work->out->offsets.size = by_offset ? 0 : count * sizeof *offsets;
+    return true;
+}
+
+static bool lines_in_place(job *work, usp_chunk *chunk)
+{
+    usp_records *out = work->out;
+    const usp_splitter *splitter = work->splitter;
+    if (splitter->tokenizer.kind != USP_TOKENS_BYTES || splitter->rules.split != USP_SPLIT_LINE ||
+        !work->valid || chunk->tail != USP_TAIL_WHOLE || work->size >= INT32_MAX ||
+        !usp_buffer_reserve(&out->records, work->line_count * sizeof(usp_record)) ||
+        !usp_buffer_reserve(&out->offsets,
+                            work->by_offset ? 0 : work->line_count * sizeof(uint32_t)))
+        return false;
+    if (!(work->crlf        ? list_lines(work, true, work->by_offset)
+          : work->by_offset ? list_lines(work, false, true)
+                            : list_lines(work, false, false)))
+        return false;
+
+    /* A BOM is no part of the steps, but its line still starts at 0. */
+    usp_record *records = (usp_record *)out->records.data;
+    size_t count = usp_record_count(out);
+    if (count && work->by_offset && records[0].number == work->bom)
+        records[0].number = 0;
+    if (count && !work->by_offset && *(uint32_t *)out->offsets.data == work->bom)
+        *(uint32_t *)out->offsets.data = 0;
+
+    /* The end token is LF, which mostly stands on both sides of a line already. */
+    size_t stride = work->crlf || splitter->rules.delimiter != '\n' || count < 2 ? 1 : count - 1;
+    for (size_t i = 0; splitter->targets && i < count; i += stride) {
+        chunk->storage.data[records[i].start] = '\n';
+        chunk->storage.data[records[i].start + records[i].length] = '\n';
+    }
+    usp_buffer spare = out->steps;
+    out->steps = chunk->storage;
+    chunk->storage = spare;
+    return true;
+}
+
+/* Any split and any tokenizer: one record at a time, into `steps`. */
+
+static bool has_end_token(const usp_splitter *splitter)
+{
+    return splitter->targets && splitter->tokenizer.kind != USP_TOKENS_FLOATS;
+}
+
+/* There is room for it. Neighbouring records share the one between them. */
+static void put_end_token(const usp_splitter *splitter, usp_buffer *steps)
+{
+    memcpy(steps->data + steps->size, &splitter->end_token, sizeof splitter->end_token);
+    steps->size += usp_step_size(splitter->tokenizer.kind);
+}
+
+/* Makes every line end LF, in place, and returns the new size. */
+static size_t unify_line_ends(const job *work, uint8_t *text, size_t size)
+{
+    uint8_t delimiter = work->splitter->rules.delimiter, *end = text + size, *to = text;
+    for (uint8_t *from = text, *stop; from < end; from = stop + 1) {
+        stop = memchr(from, delimiter, (size_t)(end - from));
+        size_t length = (size_t)((stop ? stop : end) - from);
+        length -= work->crlf && stop && length && stop[-1] == '\r';
+        memmove(to, from, length);
+        to += length;
+        if (!stop)
+            break;
+        *to++ = '\n';
+    }
+    return (size_t)(to - text);
+}
+
+static void find_bad_byte(const job *work, const uint8_t *text, size_t size, usp_fault *fault)
+{
+    uint8_t delimiter = work->splitter->rules.delimiter;
+    size_t at = usp_utf8_check(text, size, delimiter == 0);
+    if (at == size)
+        return;
+    const uint8_t *line_end = memrchr(text, delimiter, at);
+    fault->kind = USP_FAULT_BAD_BYTE;
+    fault->line = (uint32_t)usp_count_byte(text, at, delimiter);
+    fault->at = (uint32_t)(line_end ? (size_t)(text + at - line_end) - 1 : at);
+    fault->byte = text[at];
+}
+
+static void note_culprit(const job *work, usp_fault_kind kind, usp_fault *fault)
+{
+    const usp_splitter *splitter = work->splitter;
+    usp_string culprit = splitter->tokenizer.culprit;
+    *fault = (usp_fault){ .kind = (uint8_t)kind, .at = (uint32_t)work->out->culprits.size };
+    if (kind == USP_FAULT_NO_MEMORY || splitter->on_error != USP_ON_ERROR_STOP)
+        return;
+    /* With another delimiter, an LF in the text is not a line of the file. */
+    fault->line =
+        splitter->rules.delimiter == '\n' ? (uint32_t)splitter->tokenizer.culprit_line : 0;
+    fault->byte = (uint8_t)(culprit.size < USP_CULPRIT_SHOWN ? culprit.size : USP_CULPRIT_SHOWN);
+    if (!usp_buffer_append(&work->out->culprits, culprit.data, fault->byte))
+        fault->kind = USP_FAULT_NO_MEMORY;
+}
+
+static inline void tokenize(const job *work, uint8_t *text, size_t size, usp_record *record,
+                            usp_fault *fault)
+{
+    usp_splitter *splitter = work->splitter;
+    usp_buffer *steps = &work->out->steps;
+    const bool one_line = splitter->rules.split == USP_SPLIT_LINE;
+    const bool lf = splitter->rules.delimiter == '\n';
+    if (!work->valid)
+        find_bad_byte(work, text, size, fault);
+    if (fault->kind && splitter->on_error != USP_ON_ERROR_REPLACE)
+        return;
+    if (!one_line && (work->crlf || !lf))
+        size = unify_line_ends(work, text, size);
+    if (fault->kind) {
+        fault->mended = usp_utf8_mend(text, size, &splitter->mended);
+        fault->kind = fault->mended ? fault->kind : USP_FAULT_NO_MEMORY;
+        if (!fault->mended)
+            return;
+        text = splitter->mended.data;
+        size = splitter->mended.size;
+    }
+
+    bool ascii = work->ascii || usp_scanner_best()->unusual(text, size) == size;
+    unsigned known = (ascii ? USP_TEXT_IS_ASCII : 0) | (one_line && lf ? USP_TEXT_IS_ONE_LINE : 0);
+    size_t before = steps->size, shift = usp_step_size(splitter->tokenizer.kind) == 1 ? 0 : 2;
+    usp_fault_kind kind = usp_tokenize(&splitter->tokenizer, text, size, known, steps);
+    if (kind != USP_FAULT_NONE) {
+        note_culprit(work, kind, fault);
+        return;
+    }
+    size_t count = (steps->size - before) >> shift, ends = has_end_token(splitter);
+    size_t length = !count ? 0 : ends ? count + 1 : count - splitter->targets;
+    if (!length || length > INT32_MAX || steps->size >> shift >= UINT32_MAX) {
+        *fault = (usp_fault){ .kind = length ? USP_FAULT_TOO_LONG : USP_FAULT_EMPTY };
+        steps->size = before;
+        return;
+    }
+    if (ends)
+        put_end_token(splitter, steps);
+    record->start = (uint32_t)((before >> shift) - ends);
+    record->length = (uint32_t)length;
+}
+
+/* The record that starts at `begin`, on `line`, and whose last line ends at `end`. */
+static inline bool add_record(const job *work, uint32_t begin, uint32_t end, size_t line,
+                              usp_tail tail)
+{
+    const usp_cut_rules *rules = &work->splitter->rules;
+    usp_records *out = work->out;
+    uint32_t from = begin < work->bom ? work->bom : begin, span = end - begin;
+    if (tail == USP_TAIL_BROKEN || end < from)
+        return true;
+    end -= work->crlf && end > from && end < work->size && work->text[end] == '\n' &&
+           work->text[end - 1] == '\r';
+    uint8_t *text = work->text + from;
+    bool blank = tail == USP_TAIL_WHOLE && usp_is_blank(text, end - from, rules->delimiter);
+    if (blank && span < rules->block_size)
+        return true;
+
+    usp_record record = { .number = number_of(work, begin, line) };
+    usp_fault fault = { 0 };
+    if (tail == USP_TAIL_TOO_LONG || end - from > rules->max_record)
+        fault.kind = USP_FAULT_TOO_LONG;
+    else if (blank)
+        fault.kind = USP_FAULT_EMPTY;
+    else
+        tokenize(work, text, end - from, &record, &fault);
+
+    fault.record = (uint32_t)usp_record_count(out);
+    if (fault.kind == USP_FAULT_NO_MEMORY ||
+        (fault.kind && !usp_buffer_append(&out->faults, &fault, sizeof fault)) ||
+        !usp_buffer_reserve(&out->records, sizeof record) ||
+        !usp_buffer_reserve(&out->offsets, sizeof begin))
+        return false;
+    ((usp_record *)out->records.data)[fault.record] = record;
+    out->records.size += sizeof record;
+    if (!work->by_offset) {
+        ((uint32_t *)out->offsets.data)[fault.record] = begin;
+        out->offsets.size += sizeof begin;
+    }
+    return true;
+}
+
+static usp_tail tail_at(const job *work, size_t line)
+{
+    return line + 1 == work->line_count ? work->chunk->tail : USP_TAIL_WHOLE;
+}
+
+static uint32_t line_start(const job *work, size_t line)
+{
+    return line ? work->ends[line - 1] + 1 : 0;
+}
+
+static bool split_lines(const job *work)
+{
+    bool ok = true;
+    for (size_t line = 0; ok && line < work->line_count; line++)
+        ok = add_record(work, line_start(work, line), work->ends[line], line, tail_at(work, line));
+    return ok;
+}
+
+/* A line that is cut off may yet have text. */
+static bool has_text(const job *work, size_t line)
+{
+    uint32_t start = line ? line_start(work, line) : work->bom;
+    return tail_at(work, line) != USP_TAIL_WHOLE ||
+           !usp_is_blank(work->text + start, work->ends[line] - start,
+                         work->splitter->rules.delimiter);
+}
+
+static bool split_paragraphs(const job *work)
+{
+    bool ok = true;
+    for (size_t line = 0; ok && line < work->line_count; line++) {
+        size_t first = line, last = line;
+        if (has_text(work, line)) {
+            while (++line < work->line_count && has_text(work, line))
+                last = line;
+        }
+        ok =
+            add_record(work, line_start(work, first), work->ends[last], first, tail_at(work, last));
+    }
+    return ok;
+}
+
+/* The record [begin, end), which may or may not finish with a line end. */
+static bool add_stretch(const job *work, uint32_t begin, uint32_t end, size_t line, usp_tail tail)
+{
+    end -= work->text[end - 1] == work->splitter->rules.delimiter;
+    return add_record(work, begin, end, line, tail);
+}
+
+static bool split_at_cuts(const job *work)
+{
+    const uint32_t *cuts = (const uint32_t *)work->chunk->cuts.data;
+    bool ok = true;
+    for (size_t i = 0, line = 0; ok && i < work->chunk->cuts.size / sizeof *cuts; i++) {
+        uint32_t begin = i ? cuts[i - 1] : 0;
+        while (work->ends[line] < begin)
+            line++;
+        ok = add_stretch(work, begin, cuts[i], line, USP_TAIL_WHOLE);
+    }
+    return ok;
+}
+
+static bool split(const job *work)
+{
+    const usp_splitter *splitter = work->splitter;
+    if (!usp_buffer_reserve(&work->out->steps, sizeof splitter->end_token))
+        return false;
+    if (has_end_token(splitter))
+        put_end_token(splitter, &work->out->steps);
+    switch (splitter->rules.split) {
+    case USP_SPLIT_LINE:
+        return split_lines(work);
+    case USP_SPLIT_PARAGRAPH:
+        return split_paragraphs(work);
+    case USP_SPLIT_FILE:
+        return add_stretch(work, 0, work->size, 0, work->chunk->tail);
+    default:
+        return split_at_cuts(work);
+    }
+}
+
+usp_status usp_split_chunk(usp_splitter *splitter, usp_chunk *chunk, bool by_offset,
+                           usp_records *out, usp_error *err)
+{
+    usp_records_reset(out);
+    out->offset = chunk->offset;
+    out->end = chunk->offset + chunk->size;
+    out->lines = chunk->lines_before;
+    if (!chunk->size)
+        return USP_OK;
+
+    job work = { .splitter = splitter,
+                 .chunk = chunk,
+                 .out = out,
+                 .by_offset = by_offset,
+                 .text = chunk->data,
+                 .size = (uint32_t)chunk->size };
+    bool ok = survey(&work) && (lines_in_place(&work, chunk) || split(&work));
+    trim(&chunk->storage);
+    trim(&splitter->ends);
+    trim(&splitter->mended);
+    trim(&splitter->tokenizer.normal);
+    trim(&splitter->tokenizer.scratch);
+    return ok ? USP_OK : usp_no_memory(err);
+}

@@ -1,0 +1,56 @@
+/* Turns one record's text into steps. */
+#ifndef USP_READERS_TOKENIZERS_TOKENIZER_H
+#define USP_READERS_TOKENIZERS_TOKENIZER_H
+
+#include <locale.h>
+#include <unspool/options.h>
+
+#include "readers/tokenizers/words.h"
+
+typedef enum usp_fault_kind {
+    USP_FAULT_NONE,
+    USP_FAULT_EMPTY, /* not bad, but it gives no sequence */
+    USP_FAULT_TOO_LONG,
+    USP_FAULT_BAD_BYTE,
+    USP_FAULT_MARKS,
+    USP_FAULT_UNKNOWN,
+    USP_FAULT_NO_EOS,
+    USP_FAULT_NOT_INT,
+    USP_FAULT_NOT_FLOAT,
+    USP_FAULT_NO_MEMORY,
+} usp_fault_kind;
+
+/* One thread's tokenizer. Set the first three fields, zero the rest, and call init. */
+typedef struct usp_tokenizer {
+    int64_t kind;           /* USP_TOKENS_... */
+    const usp_vocab *vocab; /* for chars and words, unless they are only counted */
+    usp_word_table *counts; /* if set, tokens are counted here and the steps mean nothing */
+
+    usp_words_kernel *words;
+    locale_t c_locale;
+    usp_buffer normal, scratch;
+
+    /* After a fault: the token, and the LFs before it. They last until the next call. */
+    usp_string culprit;
+    size_t culprit_line;
+} usp_tokenizer;
+
+/* False when out of memory. Clear it in either case. */
+bool usp_tokenizer_init(usp_tokenizer *tokenizer);
+void usp_tokenizer_clear(usp_tokenizer *tokenizer);
+
+/* Bytes are stored as they are, and widened only in the batch. */
+static inline size_t usp_step_size(int64_t kind)
+{
+    return kind == USP_TOKENS_BYTES ? 1 : 4;
+}
+
+enum { USP_TEXT_IS_ASCII = 1, USP_TEXT_IS_ONE_LINE = 2 };
+
+/* Appends the steps of a text, valid UTF-8 for chars and words, and leaves room for one more.
+ * `known` has the flags above that are sure to hold. The text must lie in a usp_buffer, and the
+ * byte after it may be changed for the length of the call. A fault appends nothing. */
+usp_fault_kind usp_tokenize(usp_tokenizer *tokenizer, uint8_t *text, size_t size, unsigned known,
+                            usp_buffer *steps);
+
+#endif
