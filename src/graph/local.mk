@@ -1,0 +1,18 @@
+pkginclude_HEADERS += include/unspool/graph.h
+
+# libgraph is all of libunspool-graph but libcore; the tests link it directly.
+noinst_LTLIBRARIES += libgraph.la
+libgraph_la_CFLAGS = $(AM_CFLAGS) -ftree-vectorize
+libgraph_la_SOURCES = \
+	src/graph/frame.c \
+	src/graph/graph.c \
+	src/graph/node.c src/graph/node.h \
+	src/graph/op.h \
+	src/graph/plan.c src/graph/plan.h \
+	src/graph/session.c
+
+# It must stay after libunspool.la in this list: installing relinks it against the installed one.
+lib_LTLIBRARIES += libunspool-graph.la
+libunspool_graph_la_SOURCES =
+libunspool_graph_la_LIBADD = libgraph.la libcore.la libunspool.la $(BLAS_LIBS)
+libunspool_graph_la_LDFLAGS = -version-info 0:0:0 -no-undefined

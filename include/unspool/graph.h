@@ -1,0 +1,106 @@
+/* A dataflow graph and the Session that runs it. The builders are in <unspool/ops.h>; link with
+ * libunspool-graph. docs/graph.md is the guide.
+ *
+ * A builder returns a value, or NULL if it fails or is given a NULL. The graph keeps the first
+ * error, so a whole formula needs one check:
+ *
+ *     usp_value *y = usp_tanh(usp_add(usp_matmul(x, w), b));
+ *     if (usp_session_new(graph, &session, &err) != USP_OK) ...
+ *
+ * Threads: any thread may build, also while sessions run. */
+#ifndef UNSPOOL_GRAPH_H
+#define UNSPOOL_GRAPH_H
+
+#include <unspool/base.h>
+
+typedef struct usp_graph usp_graph;
+typedef struct usp_session usp_session;
+
+/* One output of a node. It belongs to its graph and lasts as long. As a target or a dependency it
+ * stands for the node. Some values, such as a group or a batch, are not tensors, and cannot be fed,
+ * fetched or computed with. */
+typedef struct usp_value usp_value;
+
+typedef struct usp_list {
+    usp_value *const *items;
+    size_t count;
+} usp_list;
+
+/* The rank is always known while building. A size may be USP_ANY, which each run settles. */
+typedef struct usp_shape {
+    int rank;
+    int64_t sizes[USP_MAX_RANK];
+} usp_shape;
+
+#define USP_ANY INT64_C(-1)
+
+/* For C: USP_LIST(a, b) and USP_SHAPE(USP_ANY, 3). A list lasts until the end of its block. */
+#define USP_COUNT_OF(type, ...) (sizeof((type[]){ __VA_ARGS__ }) / sizeof(type))
+#define USP_LIST(...) \
+    ((usp_list){ (usp_value *[]){ __VA_ARGS__ }, USP_COUNT_OF(void *, __VA_ARGS__) })
+#define USP_SHAPE(...) ((usp_shape){ (int)USP_COUNT_OF(int64_t, __VA_ARGS__), { __VA_ARGS__ } })
+#define USP_SCALAR ((usp_shape){ 0 })
+
+/* Ownership: yours until usp_graph_free(). Free its sessions first.
+ * Errors:    USP_ENOMEM. */
+USP_API usp_status usp_graph_new(usp_graph **out, usp_error *err);
+USP_API void usp_graph_free(usp_graph *graph);
+
+/* Reports the first error of building, and forgets it. A failed builder adds no node, so the graph
+ * stays usable.
+ * Errors: USP_EINVAL names the op and, for a mismatch, both sides; USP_ENOMEM. */
+USP_API usp_status usp_graph_check(usp_graph *graph, usp_error *err);
+
+/* Gives the value's node a name, and returns the value. Until then its name is made from its op,
+ * such as "add_7"; earlier names stay valid. Fails as a builder does if the name is empty, has a
+ * ':' or belongs to another node. */
+USP_API usp_value *usp_named(const char *name, usp_value *value);
+
+/* Finds "NAME:N", output N of a node, or "NAME", its first. Fails as a builder does. */
+USP_API usp_value *usp_graph_find(usp_graph *graph, const char *name);
+
+/* The node's name, and the value's dtype and static shape: `data` is NULL, and `dtype` is 0 for
+ * what is not a tensor. Both last as long as the graph, and are NULL for a NULL value. */
+USP_API const char *usp_value_name(const usp_value *value);
+USP_API const usp_tensor *usp_value_type(const usp_value *value);
+
+/* A session holds the values of the graph's variables, and a plan for each kind of run.
+ * Ownership: yours until usp_session_free(). The graph must outlive it, and may still grow.
+ * Errors:    those of usp_graph_check(), which this calls. */
+USP_API usp_status usp_session_new(usp_graph *graph, usp_session **out, usp_error *err);
+USP_API void usp_session_free(usp_session *session);
+
+typedef struct usp_feed {
+    usp_value *value; /* any tensor of the graph; what it was computed from is not needed */
+    const usp_tensor *tensor;
+} usp_feed;
+
+typedef struct usp_run {
+    const usp_feed *feeds;
+    size_t feed_count;
+    usp_list fetches; /* tensors to return */
+    usp_list targets; /* nodes to run for their effect */
+} usp_run;
+
+/* Runs the nodes that the fetches and targets need, each once. The timeout bounds the time until
+ * the last wait for input ends; it never cuts arithmetic short.
+ *
+ * `results` has one tensor per fetch. Start with zeroed ones and pass them again: a result with the
+ * right dtype and shape is overwritten, and any other is freed and replaced. Numbers may also go to
+ * your own memory, if the dtype and shape are right. A result may be one of the feeds.
+ *
+ * Ownership: each result is yours until usp_tensor_free(). A failed run leaves them as they were.
+ * Threads:   any number may run one session at once.
+ * Errors:    USP_EINVAL names the feed, fetch or node (for a NULL value, it is the graph's error);
+ *            USP_ESTATE for a variable with no value; USP_ETIMEOUT; USP_ECANCELLED after a close;
+ *            USP_ENOMEM; whatever a stream returns, USP_END included. The session stays usable.
+ *            Assignments that were made are not undone. */
+USP_API usp_status usp_session_run(usp_session *session, const usp_run *run, usp_tensor *results,
+                                   int64_t timeout_ms, usp_error *err);
+
+/* Ends the runs in progress with USP_ECANCELLED, waits for them, and frees the variables and plans.
+ * Later runs are refused. Savers and pipelines are left open.
+ * Threads: any, any number of times. */
+USP_API void usp_session_close(usp_session *session);
+
+#endif

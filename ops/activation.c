@@ -1,0 +1,69 @@
+/* Element-wise functions of one float tensor. */
+#include <math.h>
+
+#include "ops/family.h"
+
+enum { TANH, SIGMOID, RELU };
+
+typedef void unary_loop(size_t count, const void *in, void *out);
+
+#define LOOP(name, type, formula)                                      \
+    static void name##_##type(size_t count, const void *in, void *out) \
+    {                                                                  \
+        for (size_t i = 0; i < count; i++) {                           \
+            const type x = ((const type *)in)[i];                      \
+            ((type *)out)[i] = (formula);                              \
+        }                                                              \
+    }
+
+LOOP(tanh, float, tanhf(x))
+LOOP(tanh, double, tanh(x))
+LOOP(sigmoid, float, 1 / (1 + expf(-x)))
+LOOP(sigmoid, double, 1 / (1 + exp(-x)))
+LOOP(relu, float, x < 0 ? 0 : x) /* keeps NaN */
+LOOP(relu, double, x < 0 ? 0 : x)
+
+static unary_loop *const loops[][USP_DTYPE_LIMIT] = {
+    [TANH] = { USP_EACH_FLOAT(USP_BY_DTYPE, tanh) },
+    [SIGMOID] = { USP_EACH_FLOAT(USP_BY_DTYPE, sigmoid) },
+    [RELU] = { USP_EACH_FLOAT(USP_BY_DTYPE, relu) },
+};
+
+static usp_status unary_shape(const usp_call *call, usp_error *err)
+{
+    if (!usp_is_float(call->in[0]->dtype))
+        return usp_wrong_type("float32 or float64", call->in[0], err);
+    return usp_shape_of_input(call, err);
+}
+
+static usp_status unary_run(usp_call *call, usp_error *err)
+{
+    (void)err;
+    unary_loop *const *by_dtype = call->node->op->detail;
+    by_dtype[call->out->dtype](usp_tensor_count(call->out), call->in[0]->data, call->out->data);
+    return USP_OK;
+}
+
+#define UNARY(row) .detail = loops[row], .shape = unary_shape, .run = unary_run
+
+const usp_op usp_activation_ops[] = {
+    [TANH] = { .name = "tanh", UNARY(TANH) },
+    [SIGMOID] = { .name = "sigmoid", UNARY(SIGMOID) },
+    [RELU] = { .name = "relu", UNARY(RELU) },
+    { 0 },
+};
+
+usp_value *usp_tanh(usp_value *x)
+{
+    return usp_apply(&usp_activation_ops[TANH], USP_LIST(x));
+}
+
+usp_value *usp_sigmoid(usp_value *x)
+{
+    return usp_apply(&usp_activation_ops[SIGMOID], USP_LIST(x));
+}
+
+usp_value *usp_relu(usp_value *x)
+{
+    return usp_apply(&usp_activation_ops[RELU], USP_LIST(x));
+}

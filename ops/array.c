@@ -1,0 +1,292 @@
+/* Ops that move elements of any dtype without looking at them. */
+#include <inttypes.h>
+
+#include "ops/family.h"
+
+#define MOST_PARTS 65536
+
+enum { GATHER, SLICE, AT, SPLIT, CONCAT, RESHAPE };
+
+typedef struct range {
+    int axis;
+    int64_t start, size;
+} range;
+
+/* The op's axis in its first input, counted from the front. */
+static int axis_of(const usp_call *call)
+{
+    int axis = ((const range *)call->attrs)->axis;
+    return axis < 0 ? axis + call->in[0]->rank : axis;
+}
+
+static usp_status check_axis(const usp_call *call, usp_error *err)
+{
+    if (axis_of(call) < 0 || axis_of(call) >= call->in[0]->rank)
+        return usp_fail(err, USP_EINVAL, "%s has no axis %d", usp_tensor_text(call->in[0]).text,
+                        ((const range *)call->attrs)->axis);
+    return USP_OK;
+}
+
+/* The bytes of one entry along `axis`. */
+static size_t entry_bytes(const usp_tensor *tensor, int axis)
+{
+    size_t bytes = usp_dtype_size(tensor->dtype);
+    for (int i = axis + 1; i < tensor->rank; i++)
+        bytes *= (size_t)tensor->shape[i];
+    return bytes;
+}
+
+/* Copies between `part` and the entries of `whole` from `start` along `axis`. */
+static void copy_part(const usp_tensor *whole, int axis, int64_t start, const usp_tensor *part,
+                      bool into_whole)
+{
+    size_t total = usp_tensor_bytes(part), rows = 1;
+    if (!total)
+        return;
+    for (int i = 0; i < axis; i++)
+        rows *= (size_t)whole->shape[i];
+    size_t entry = entry_bytes(whole, axis), width = total / rows;
+    size_t stride = entry * (size_t)whole->shape[axis];
+    for (size_t row = 0; row < rows; row++) {
+        char *in_whole = (char *)whole->data + row * stride + (size_t)start * entry;
+        char *in_part = (char *)part->data + row * width;
+        memcpy(into_whole ? in_whole : in_part, into_whole ? in_part : in_whole, width);
+    }
+}
+
+static usp_status gather_shape(const usp_call *call, usp_error *err)
+{
+    const usp_tensor *table = call->in[0], *ids = call->in[1];
+    if (ids->dtype != USP_INT32 && ids->dtype != USP_INT64)
+        return usp_wrong_type("int32 or int64 ids", ids, err);
+    if (table->rank < 1)
+        return usp_wrong_type("a table with rows", table, err);
+    if (ids->rank + table->rank - 1 > USP_MAX_RANK)
+        return usp_mismatch("the result would have too many axes", table, ids, err);
+    *call->out = *ids;
+    call->out->dtype = table->dtype;
+    for (int i = 1; i < table->rank; i++)
+        call->out->shape[call->out->rank++] = table->shape[i];
+    return USP_OK;
+}
+
+static usp_status gather_run(usp_call *call, usp_error *err)
+{
+    const usp_tensor *table = call->in[0], *ids = call->in[1];
+    size_t width = entry_bytes(table, 0), count = usp_tensor_count(ids);
+    for (size_t i = 0; i < count; i++) {
+        int64_t id = ids->dtype == USP_INT32 ? ((const int32_t *)ids->data)[i]
+                                             : ((const int64_t *)ids->data)[i];
+        if (id < 0 || id >= table->shape[0])
+            return usp_fail(err, USP_EINVAL, "id %" PRId64 " (element %zu) is not a row of %s", id,
+                            i, usp_tensor_text(table).text);
+        if (width)
+            memcpy((char *)call->out->data + i * width,
+                   (const char *)table->data + (size_t)id * width, width);
+    }
+    return USP_OK;
+}
+
+static usp_status slice_shape(const usp_call *call, usp_error *err)
+{
+    usp_status st = check_axis(call, err);
+    if (st != USP_OK)
+        return st;
+    const range *r = call->attrs;
+    int axis = axis_of(call);
+    int64_t have = call->in[0]->shape[axis];
+    if (r->start < 0 || r->size < USP_ANY ||
+        (have != USP_ANY && (r->start > have || r->size > have - r->start)))
+        return usp_fail(err, USP_EINVAL,
+                        "start %" PRId64 " and size %" PRId64 " do not fit axis %d of %s", r->start,
+                        r->size, axis, usp_tensor_text(call->in[0]).text);
+    *call->out = *call->in[0];
+    call->out->shape[axis] = r->size != USP_ANY || have == USP_ANY ? r->size : have - r->start;
+    return USP_OK;
+}
+
+static usp_status at_shape(const usp_call *call, usp_error *err)
+{
+    usp_status st = slice_shape(call, err);
+    if (st != USP_OK)
+        return st;
+    usp_tensor *out = call->out;
+    out->rank--;
+    for (int i = axis_of(call); i < out->rank; i++)
+        out->shape[i] = out->shape[i + 1];
+    return USP_OK;
+}
+
+static usp_status slice_run(usp_call *call, usp_error *err)
+{
+    (void)err;
+    copy_part(call->in[0], axis_of(call), ((const range *)call->attrs)->start, call->out, false);
+    return USP_OK;
+}
+
+static usp_status split_shape(const usp_call *call, usp_error *err)
+{
+    usp_status st = check_axis(call, err);
+    if (st != USP_OK)
+        return st;
+    int axis = axis_of(call);
+    int64_t have = call->in[0]->shape[axis], parts = (int64_t)call->out_count;
+    if (have != USP_ANY && have % parts)
+        return usp_fail(err, USP_EINVAL, "axis %d of %s is not %" PRId64 " equal parts", axis,
+                        usp_tensor_text(call->in[0]).text, parts);
+    for (size_t i = 0; i < call->out_count; i++) {
+        call->out[i] = *call->in[0];
+        call->out[i].shape[axis] = have == USP_ANY ? USP_ANY : have / parts;
+    }
+    return USP_OK;
+}
+
+static usp_status split_run(usp_call *call, usp_error *err)
+{
+    (void)err;
+    int axis = axis_of(call);
+    for (size_t i = 0; i < call->out_count; i++)
+        copy_part(call->in[0], axis, (int64_t)i * call->out[i].shape[axis], &call->out[i], false);
+    return USP_OK;
+}
+
+static usp_status concat_shape(const usp_call *call, usp_error *err)
+{
+    usp_status st = check_axis(call, err);
+    if (st != USP_OK)
+        return st;
+    int axis = axis_of(call);
+    usp_tensor *out = call->out;
+    int64_t total = 0;
+    *out = *call->in[0];
+    for (size_t i = 0; i < call->in_count; i++) {
+        const usp_tensor *part = call->in[i];
+        out->shape[axis] = USP_ANY;
+        if (!usp_types_fit(out, part)) {
+            out->shape[axis] = call->in[0]->shape[axis];
+            return usp_mismatch("parts differ", out, part, err);
+        }
+        for (int a = 0; a < out->rank; a++)
+            if (out->shape[a] == USP_ANY)
+                out->shape[a] = part->shape[a];
+        if (total == USP_ANY || part->shape[axis] == USP_ANY)
+            total = USP_ANY;
+        else if (__builtin_add_overflow(total, part->shape[axis], &total))
+            return usp_fail(err, USP_EINVAL, "the result is too large");
+    }
+    out->shape[axis] = total;
+    return USP_OK;
+}
+
+static usp_status concat_run(usp_call *call, usp_error *err)
+{
+    (void)err;
+    int axis = axis_of(call);
+    int64_t start = 0;
+    for (size_t i = 0; i < call->in_count; i++) {
+        copy_part(call->out, axis, start, call->in[i], true);
+        start += call->in[i]->shape[axis];
+    }
+    return USP_OK;
+}
+
+/* The product of the known sizes of a checked type, and the number of unknown ones. */
+static int64_t known_count(const usp_tensor *type, int *unknown)
+{
+    int64_t count = 1;
+    *unknown = 0;
+    for (int i = 0; i < type->rank; i++) {
+        if (type->shape[i] == USP_ANY)
+            ++*unknown;
+        else
+            count *= type->shape[i];
+    }
+    return count;
+}
+
+static usp_status reshape_shape(const usp_call *call, usp_error *err)
+{
+    const usp_shape *shape = call->attrs;
+    usp_tensor *out = call->out;
+    *out = (usp_tensor){ .dtype = call->in[0]->dtype, .rank = shape->rank };
+    memcpy(out->shape, shape->sizes, sizeof out->shape);
+    size_t bytes = 0;
+    usp_status st = usp_type_bytes(out, 1, &bytes, err);
+    if (st != USP_OK)
+        return st;
+
+    int open_in, open_out;
+    int64_t have = known_count(call->in[0], &open_in), want = known_count(out, &open_out);
+    if (open_out > 1 || (open_out && !want))
+        return usp_fail(err, USP_EINVAL, "the unknown size of %s cannot be worked out",
+                        usp_tensor_text(out).text);
+    if (open_in && have) {
+        if (open_out || want % have == 0)
+            return USP_OK;
+    } else if (open_out ? have % want == 0 : have == want) {
+        for (int i = 0; i < out->rank; i++)
+            if (out->shape[i] == USP_ANY)
+                out->shape[i] = have / want;
+        return USP_OK;
+    }
+    return usp_mismatch("element counts differ", call->in[0], out, err);
+}
+
+const usp_op usp_array_ops[] = {
+    [GATHER] = { .name = "gather", .shape = gather_shape, .run = gather_run },
+    [SLICE] = { .name = "slice", .shape = slice_shape, .run = slice_run },
+    [AT] = { .name = "at", .shape = at_shape, .run = slice_run },
+    [SPLIT] = { .name = "split", .shape = split_shape, .run = split_run },
+    [CONCAT] = { .name = "concat", .shape = concat_shape, .run = concat_run },
+    [RESHAPE] = { .name = "reshape", .flags = USP_OP_VIEW, .shape = reshape_shape },
+    { 0 },
+};
+
+static usp_value *along_axis(int row, usp_list inputs, range r, size_t outputs)
+{
+    return usp_node_add(&(usp_node_spec){ .op = &usp_array_ops[row],
+                                          .inputs = inputs,
+                                          .output_count = outputs,
+                                          .attrs = &r,
+                                          .attrs_size = sizeof r });
+}
+
+usp_value *usp_gather(usp_value *table, usp_value *ids)
+{
+    return usp_apply(&usp_array_ops[GATHER], USP_LIST(table, ids));
+}
+
+usp_value *usp_slice(usp_value *x, int axis, int64_t start, int64_t size)
+{
+    return along_axis(SLICE, USP_LIST(x), (range){ axis, start, size }, 1);
+}
+
+usp_value *usp_at(usp_value *x, int axis, int64_t index)
+{
+    return along_axis(AT, USP_LIST(x), (range){ axis, index, 1 }, 1);
+}
+
+void usp_split(usp_value *x, int axis, size_t count, usp_value **parts)
+{
+    usp_value *first = NULL;
+    if (count >= 1 && count <= MOST_PARTS)
+        first = along_axis(SPLIT, USP_LIST(x), (range){ .axis = axis }, count);
+    else if (x)
+        usp_graph_refuse(x->node->graph, "split", "takes 1 to %d parts, not %zu", MOST_PARTS,
+                         count);
+    for (size_t i = 0; i < count; i++)
+        parts[i] = first ? first + i : NULL;
+}
+
+usp_value *usp_concat(usp_list parts, int axis)
+{
+    return along_axis(CONCAT, parts, (range){ .axis = axis }, 1);
+}
+
+usp_value *usp_reshape(usp_value *x, usp_shape shape)
+{
+    return usp_node_add(&(usp_node_spec){ .op = &usp_array_ops[RESHAPE],
+                                          .inputs = USP_LIST(x),
+                                          .attrs = &shape,
+                                          .attrs_size = sizeof shape });
+}

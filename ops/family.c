@@ -1,0 +1,30 @@
+#include "ops/family.h"
+
+const usp_op *const usp_op_families[] = {
+    usp_activation_ops, usp_arithmetic_ops, usp_array_ops,  usp_basic_ops,    usp_cast_ops,
+    usp_compare_ops,    usp_matmul_ops,     usp_stream_ops, usp_variable_ops, NULL,
+};
+
+usp_value *usp_apply(const usp_op *op, usp_list inputs)
+{
+    return usp_node_add(&(usp_node_spec){ .op = op, .inputs = inputs });
+}
+
+usp_value *usp_declare(const usp_op *op, usp_graph *graph, const char *name, usp_dtype dtype,
+                       const usp_shape *shape)
+{
+    if (!usp_dtype_size(dtype))
+        return usp_graph_refuse(graph, op->name, "%d is not a dtype", (int)dtype);
+    usp_node_spec spec = {
+        .op = op, .graph = graph, .name = name, .type = { .dtype = dtype, .rank = shape->rank }
+    };
+    memcpy(spec.type.shape, shape->sizes, sizeof shape->sizes);
+    return usp_node_add(&spec);
+}
+
+usp_status usp_shape_of_input(const usp_call *call, usp_error *err)
+{
+    (void)err;
+    *call->out = *call->in[0];
+    return USP_OK;
+}

@@ -1,0 +1,67 @@
+/* The op table, one part per family, and what the families share. */
+#ifndef USP_OPS_FAMILY_H
+#define USP_OPS_FAMILY_H
+
+#include <unspool/ops.h>
+
+#include "src/core/error.h"
+#include "src/core/tensor.h"
+#include "src/graph/node.h"
+
+/* Each ends with a row that has no name, and the list of them with NULL. */
+extern const usp_op usp_activation_ops[], usp_arithmetic_ops[], usp_array_ops[], usp_basic_ops[],
+    usp_cast_ops[], usp_compare_ops[], usp_matmul_ops[], usp_stream_ops[], usp_variable_ops[];
+extern const usp_op *const usp_op_families[];
+
+#define USP_DTYPE_LIMIT (USP_STRING + 1) /* the size of a table by dtype */
+
+/* X(dtype, C type, extra) for each dtype of a kind. */
+#define USP_EACH_FLOAT(X, extra) X(USP_FLOAT32, float, extra) X(USP_FLOAT64, double, extra)
+#define USP_EACH_INTEGER(X, extra) \
+    X(USP_INT8, int8_t, extra)     \
+    X(USP_UINT8, uint8_t, extra)   \
+    X(USP_INT16, int16_t, extra)   \
+    X(USP_INT32, int32_t, extra)   \
+    X(USP_INT64, int64_t, extra)
+#define USP_EACH_NUMBER(X, extra) USP_EACH_FLOAT(X, extra) USP_EACH_INTEGER(X, extra)
+
+/* An X that makes the table entry for the function name_type. */
+#define USP_BY_DTYPE(dtype, type, name) [dtype] = name##_##type,
+
+static inline bool usp_is_float(usp_dtype dtype)
+{
+    return dtype == USP_FLOAT32 || dtype == USP_FLOAT64;
+}
+
+/* USP_EINVAL, with "what: A and B" or "takes WANTED, not A". */
+static inline usp_status usp_mismatch(const char *what, const usp_tensor *a, const usp_tensor *b,
+                                      usp_error *err)
+{
+    return usp_fail(err, USP_EINVAL, "%s: %s and %s", what, usp_tensor_text(a).text,
+                    usp_tensor_text(b).text);
+}
+
+static inline usp_status usp_wrong_type(const char *wanted, const usp_tensor *got, usp_error *err)
+{
+    return usp_fail(err, USP_EINVAL, "takes %s, not %s", wanted, usp_tensor_text(got).text);
+}
+
+/* Adds a node that has only inputs. */
+usp_value *usp_apply(const usp_op *op, usp_list inputs);
+
+/* Adds a node that has only a name and a type from the user. */
+usp_value *usp_declare(const usp_op *op, usp_graph *graph, const char *name, usp_dtype dtype,
+                       const usp_shape *shape);
+
+/* The `shape` of an op whose output is like its first input. */
+usp_status usp_shape_of_input(const usp_call *call, usp_error *err);
+
+/* Kernels that other families use. The tensors have one shape, and dtypes that the op takes. */
+void usp_add_tensors(const usp_tensor *a, const usp_tensor *b, const usp_tensor *out);
+void usp_cast_tensor(const usp_tensor *x, const usp_tensor *out);
+
+/* For usp_after(), which reads a variable again. */
+bool usp_is_variable(const usp_value *value);
+usp_value *usp_read_after(usp_list dependencies, usp_value *variable);
+
+#endif

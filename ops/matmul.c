@@ -1,0 +1,71 @@
+/* The matrix product, on OpenBLAS. */
+#include <cblas.h>
+#include <limits.h>
+
+#include "ops/family.h"
+
+typedef struct transposes {
+    bool a, b;
+} transposes;
+
+static usp_status matmul_shape(const usp_call *call, usp_error *err)
+{
+    const transposes *t = call->attrs;
+    const usp_tensor *a = call->in[0], *b = call->in[1];
+    if (a->dtype != b->dtype)
+        return usp_mismatch("dtypes differ", a, b, err);
+    if (!usp_is_float(a->dtype) || a->rank != 2 || b->rank != 2)
+        return usp_mismatch("takes float32 or float64 matrices", a, b, err);
+    if (!usp_sizes_fit(a->shape[!t->a], b->shape[t->b]))
+        return usp_fail(err, USP_EINVAL, "inner sizes differ: %s%s and %s%s",
+                        usp_tensor_text(a).text, t->a ? " transposed" : "", usp_tensor_text(b).text,
+                        t->b ? " transposed" : "");
+    for (int i = 0; i < 2; i++)
+        if (a->shape[i] > INT_MAX || b->shape[i] > INT_MAX)
+            return usp_mismatch("a size is over 2^31 - 1", a, b, err);
+    *call->out =
+        (usp_tensor){ .dtype = a->dtype, .rank = 2, .shape = { a->shape[t->a], b->shape[!t->b] } };
+    return USP_OK;
+}
+
+static usp_status matmul_run(usp_call *call, usp_error *err)
+{
+    (void)err;
+    const transposes *t = call->attrs;
+    const usp_tensor *a = call->in[0], *b = call->in[1], *c = call->out;
+    int m = (int)c->shape[0], n = (int)c->shape[1], k = (int)a->shape[!t->a];
+    int lda = (int)a->shape[1], ldb = (int)b->shape[1];
+    CBLAS_TRANSPOSE ta = t->a ? CblasTrans : CblasNoTrans, tb = t->b ? CblasTrans : CblasNoTrans;
+
+    if (!m || !n || !k) /* BLAS may print a complaint about a leading size of 0 */
+        memset(c->data, 0, usp_tensor_bytes(c));
+    else if (c->dtype == USP_FLOAT32)
+        cblas_sgemm(CblasRowMajor, ta, tb, m, n, k, 1, a->data, lda, b->data, ldb, 0, c->data, n);
+    else
+        cblas_dgemm(CblasRowMajor, ta, tb, m, n, k, 1, a->data, lda, b->data, ldb, 0, c->data, n);
+    return USP_OK;
+}
+
+const usp_op usp_matmul_ops[] = {
+    { .name = "matmul", .shape = matmul_shape, .run = matmul_run },
+    { 0 },
+};
+
+static void use_one_thread(void)
+{
+    openblas_set_num_threads(1);
+}
+
+usp_value *usp_matmul_transposed(usp_value *a, bool transpose_a, usp_value *b, bool transpose_b)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, use_one_thread);
+    transposes t = { transpose_a, transpose_b };
+    return usp_node_add(&(usp_node_spec){
+        .op = usp_matmul_ops, .inputs = USP_LIST(a, b), .attrs = &t, .attrs_size = sizeof t });
+}
+
+usp_value *usp_matmul(usp_value *a, usp_value *b)
+{
+    return usp_matmul_transposed(a, false, b, false);
+}

@@ -1,0 +1,234 @@
+/* Executes a plan. Whatever can fail comes before the commits, and results are written after them,
+ * so a run either delivers its results and commits, or does neither. */
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "src/core/error.h"
+#include "src/core/tensor.h"
+#include "src/graph/plan.h"
+
+/* A saver or pipeline can be woken only by cancelling it for good, so a waiting run comes up this
+ * often to see whether the session has closed. */
+#define WAIT_SLICE_MS 20
+
+typedef struct delivery {
+    usp_tensor replacement; /* for a result whose memory will not do */
+    usp_tensor spare;       /* holds a fetched feed, which writing the results could overwrite */
+    const void *from;
+} delivery;
+
+struct usp_frame {
+    const usp_plan *plan;
+    usp_run_context context;
+    usp_call *calls;           /* by step */
+    usp_tensor *slots;         /* own no memory */
+    const usp_tensor **inputs; /* point into `slots` */
+    usp_tensor *buffers;       /* of bytes */
+    delivery *deliveries;      /* by fetch */
+};
+
+usp_status usp_frame_new(const usp_plan *plan, void *const *states, const atomic_bool *closed,
+                         usp_frame **out, usp_error *err)
+{
+    usp_frame *frame = calloc(1, sizeof *frame);
+    *out = NULL;
+    if (!frame)
+        return usp_no_memory(err);
+    frame->plan = plan;
+    frame->context =
+        (usp_run_context){ .nodes = plan->nodes, .node_count = plan->step_count, .closed = closed };
+    frame->calls = calloc(plan->step_count + 1, sizeof *frame->calls);
+    frame->slots = calloc(plan->slot_count + 1, sizeof *frame->slots);
+    frame->inputs = calloc(plan->input_count + 1, sizeof(usp_tensor *));
+    frame->buffers = calloc(plan->buffer_count + 1, sizeof *frame->buffers);
+    frame->deliveries = calloc(plan->fetch_count + 1, sizeof *frame->deliveries);
+    if (!frame->calls || !frame->slots || !frame->inputs || !frame->buffers || !frame->deliveries) {
+        usp_frame_free(frame);
+        return usp_no_memory(err);
+    }
+
+    for (size_t i = 0; i < plan->input_count; i++)
+        frame->inputs[i] = &frame->slots[plan->inputs[i]];
+    for (size_t s = 0; s < plan->step_count; s++) {
+        const usp_node *node = plan->nodes[s];
+        frame->calls[s] = (usp_call){ .node = node,
+                                      .attrs = node->attrs,
+                                      .in = &frame->inputs[plan->steps[s].first_input],
+                                      .in_count = node->input_count,
+                                      .out = &frame->slots[plan->steps[s].first_output],
+                                      .out_count = node->output_count,
+                                      .run = &frame->context,
+                                      .state = states[node->owner->id],
+                                      .observed = plan->steps[s].observed };
+        for (size_t i = 0; i < node->output_count; i++)
+            frame->calls[s].out[i] = node->outputs[i].type;
+    }
+    *out = frame;
+    return USP_OK;
+}
+
+void usp_frame_free(usp_frame *frame)
+{
+    if (!frame)
+        return;
+    for (size_t i = 0; frame->buffers && i < frame->plan->buffer_count; i++)
+        usp_tensor_free(&frame->buffers[i]);
+    for (size_t i = 0; frame->deliveries && i < frame->plan->fetch_count; i++)
+        usp_tensor_free(&frame->deliveries[i].spare);
+    free(frame->calls);
+    free(frame->slots);
+    free(frame->inputs);
+    free(frame->buffers);
+    free(frame->deliveries);
+    free(frame);
+}
+
+static usp_status check_open(const usp_run_context *run, usp_error *err)
+{
+    if (atomic_load_explicit(run->closed, memory_order_relaxed))
+        return usp_fail(err, USP_ECANCELLED, "the session was closed during the run");
+    return USP_OK;
+}
+
+usp_status usp_call_wait(const usp_call *call, usp_attempt *attempt, void *context, usp_error *err)
+{
+    usp_deadline *deadline = &call->run->deadline;
+    for (;;) {
+        int64_t left = usp_deadline_left(deadline);
+        bool last = left != USP_FOREVER && left <= WAIT_SLICE_MS;
+        usp_status st = attempt(context, last ? left : WAIT_SLICE_MS, err);
+        if (st != USP_ETIMEOUT)
+            return st;
+        if (last)
+            return usp_fail(err, USP_ETIMEOUT, "%s '%s': timed out after %" PRId64 " ms",
+                            call->node->op->name, call->node->name, deadline->timeout_ms);
+        st = check_open(call->run, err);
+        if (st != USP_OK)
+            return st;
+    }
+}
+
+/* The old content is not kept. */
+static usp_status reserve(usp_tensor *buffer, size_t bytes, usp_error *err)
+{
+    int64_t size = (int64_t)bytes;
+    if (buffer->data && buffer->shape[0] >= size)
+        return USP_OK;
+    usp_tensor_free(buffer);
+    return usp_tensor_new(USP_UINT8, 1, &size, buffer, err);
+}
+
+static usp_status prepare_outputs(usp_frame *frame, size_t step, usp_error *err)
+{
+    const usp_call *call = &frame->calls[step];
+    const usp_node *node = call->node;
+    const usp_slot *slots = &frame->plan->slots[frame->plan->steps[step].first_output];
+    usp_status st = node->settled || !node->op->shape ? USP_OK : node->op->shape(call, err);
+    if (node->op->flags & USP_OP_VIEW)
+        call->out->data = call->in[0]->data;
+
+    for (size_t i = 0; st == USP_OK && i < call->out_count; i++) {
+        usp_tensor *out = &call->out[i];
+        size_t bytes = slots[i].bytes;
+        if (slots[i].buffer == USP_NO_BUFFER)
+            continue;
+        if (!node->settled)
+            st = usp_shape_check("output", out->dtype, out->rank, out->shape, &bytes, err);
+        if (st == USP_OK)
+            st = reserve(&frame->buffers[slots[i].buffer], bytes, err);
+        out->data = frame->buffers[slots[i].buffer].data;
+    }
+    return st;
+}
+
+static usp_status run_step(usp_frame *frame, size_t step, usp_error *err)
+{
+    usp_call *call = &frame->calls[step];
+    const usp_op *op = call->node->op;
+    usp_status st = check_open(&frame->context, err);
+    if (st != USP_OK)
+        return st;
+    st = prepare_outputs(frame, step, err);
+    if (st == USP_OK && op->run)
+        st = op->run(call, err);
+    return st == USP_OK || (op->flags & USP_OP_WAITS) ? st : usp_node_blame(call->node, st, err);
+}
+
+static usp_status stage_result(usp_frame *frame, size_t i, const usp_tensor *result, usp_error *err)
+{
+    const usp_plan *plan = frame->plan;
+    const usp_tensor *value = &frame->slots[plan->fetches[i]];
+    delivery *d = &frame->deliveries[i];
+    d->from = NULL;
+    if (!result->data || value->dtype == USP_STRING || !usp_tensor_alike(result, value)) {
+        if (result->data && !result->owner)
+            return usp_fail(err, USP_EINVAL, "result %zu: %s cannot go to your memory for %s", i,
+                            usp_tensor_text(value).text, usp_tensor_text(result).text);
+        return usp_tensor_copy(value, &d->replacement, err);
+    }
+
+    size_t bytes = usp_tensor_bytes(value);
+    if (!bytes)
+        return USP_OK;
+    d->from = value->data;
+    if (plan->slots[plan->fetches[i]].root >= plan->feed_count)
+        return USP_OK;
+    usp_status st = reserve(&d->spare, bytes, err);
+    if (st == USP_OK)
+        d->from = memcpy(d->spare.data, value->data, bytes);
+    return st;
+}
+
+static void deliver(delivery *d, usp_tensor *result)
+{
+    if (d->replacement.owner) {
+        usp_tensor_free(result);
+        *result = d->replacement;
+        d->replacement = (usp_tensor){ 0 };
+    } else if (d->from) {
+        memcpy(result->data, d->from, usp_tensor_bytes(result));
+    }
+}
+
+static usp_status commit(usp_frame *frame, usp_error *err)
+{
+    for (size_t s = 0; s < frame->plan->step_count; s++) {
+        usp_call *call = &frame->calls[s];
+        usp_status st = call->node->op->commit ? call->node->op->commit(call, err) : USP_OK;
+        if (st != USP_OK)
+            return usp_node_blame(call->node, st, err);
+    }
+    return USP_OK;
+}
+
+usp_status usp_frame_run(usp_frame *frame, const usp_feed *feeds, usp_tensor *results,
+                         int64_t timeout_ms, usp_error *err)
+{
+    const usp_plan *plan = frame->plan;
+    frame->context.deadline = (usp_deadline){ .timeout_ms = timeout_ms };
+    usp_deadline_left(&frame->context.deadline); /* starts the clock */
+    for (size_t i = 0; i < plan->feed_count; i++)
+        frame->slots[i] = *feeds[i].tensor;
+
+    usp_status st = USP_OK;
+    size_t done = 0;
+    while (done < plan->step_count && (st = run_step(frame, done, err)) == USP_OK)
+        done++;
+    for (size_t i = 0; st == USP_OK && i < plan->fetch_count; i++)
+        st = stage_result(frame, i, &results[i], err);
+    if (st == USP_OK)
+        st = commit(frame, err);
+
+    for (size_t i = 0; i < plan->fetch_count; i++) {
+        if (st == USP_OK)
+            deliver(&frame->deliveries[i], &results[i]);
+        else
+            usp_tensor_free(&frame->deliveries[i].replacement);
+    }
+    while (done-- > 0) {
+        usp_call *call = &frame->calls[done];
+        if (call->node->op->release)
+            call->node->op->release(call, st == USP_OK);
+    }
+    return st;
+}

@@ -1,0 +1,78 @@
+/* What an op is to the builder and the executor: one row of a table, and the call that its
+ * functions get. Nothing in this folder knows a particular row. */
+#ifndef USP_GRAPH_OP_H
+#define USP_GRAPH_OP_H
+
+#include <stdatomic.h>
+#include <unspool/graph.h>
+
+#include "src/core/sync.h"
+
+typedef struct usp_node usp_node;
+
+/* What all the calls of one run share. */
+typedef struct usp_run_context {
+    const usp_node *const *nodes; /* that this run executes, in order */
+    size_t node_count;
+    usp_deadline deadline;
+    const atomic_bool *closed;
+} usp_run_context;
+
+typedef struct usp_call {
+    const usp_node *node;
+    const void *attrs;
+    const usp_tensor *const *in;
+    size_t in_count;
+    usp_tensor *out;
+    size_t out_count;
+
+    /* Unset while building. */
+    usp_run_context *run;
+    void *state;   /* what `open` made for the node's owner, in this session */
+    void *held;    /* the op's own, from `run` to `release` */
+    bool observed; /* an output's data reaches a fetch or a USP_OP_STORES op */
+} usp_call;
+
+enum {
+    USP_OP_VIEW = 1,    /* the output is the memory of input 0; needs no `run` */
+    USP_OP_BORROWS = 2, /* `run` points the outputs at memory that lasts until `release` */
+    USP_OP_FED = 4,     /* never runs: the output must be fed */
+    USP_OP_HANDLE = 8,  /* input 0 is not a tensor; its `data` is whatever its op put there */
+    USP_OP_STORES = 16, /* keeps its input where later runs can see it */
+    /* Waits for something outside, whose errors pass unchanged. With no inputs it runs before all
+     * other ops, so that a timeout or the end of input leaves nothing half done. */
+    USP_OP_WAITS = 32,
+};
+
+/* Any function may be NULL. Messages give only the cause: the caller adds the node.
+ *
+ * The bytes that a string element points at last for the whole run, so a kernel moves strings as it
+ * does numbers. Outputs never overlap inputs. */
+typedef struct usp_op {
+    const char *name;
+    unsigned flags;
+    const void *detail; /* lets a family's rows share their functions */
+
+    /* Checks the inputs and sets each output's dtype, rank and shape. Called while building, when
+     * sizes may be USP_ANY and there is no data, and again in each run if any was. */
+    usp_status (*shape)(const usp_call *call, usp_error *err);
+    usp_status (*run)(usp_call *call, usp_error *err);
+
+    /* Called in order once every `run` has succeeded. The inputs are kept until then. */
+    usp_status (*commit)(usp_call *call, usp_error *err);
+    /* Called last, in reverse order, if the op's own `run` succeeded. */
+    void (*release)(usp_call *call, bool run_succeeded);
+
+    /* State that belongs to one session and lasts across its runs. */
+    usp_status (*open)(const usp_node *node, void **state, usp_error *err);
+    void (*close)(void *state);
+
+    void (*free_attrs)(void *attrs); /* frees what they point at */
+} usp_op;
+
+/* Calls `attempt` with short timeouts until it returns something other than USP_ETIMEOUT, the run's
+ * time is up, or the session closes. An attempt that times out must lose nothing. */
+typedef usp_status usp_attempt(void *context, int64_t timeout_ms, usp_error *err);
+usp_status usp_call_wait(const usp_call *call, usp_attempt *attempt, void *context, usp_error *err);
+
+#endif

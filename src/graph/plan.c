@@ -1,0 +1,267 @@
+/* Plans a run in passes that are each linear in the graph, and none recursive. */
+#include "src/graph/plan.h"
+
+#include <stdlib.h>
+
+#include "src/core/error.h"
+
+#define NONE SIZE_MAX
+#define GUESSED_SIZE 32 /* stands for an unknown size when choosing among free buffers */
+#define SIZE_CLASSES 64
+
+typedef struct node_mark {
+    size_t first_value; /* in `slot_of` */
+    bool needed;
+} node_mark;
+
+typedef struct slot_use {
+    size_t last_step; /* that reads the memory; NONE keeps it for the whole run */
+    size_t next_free;
+    bool observed;
+} slot_use;
+
+typedef struct planner {
+    const usp_graph *graph;
+    const usp_run *run;
+    usp_plan *plan;
+    node_mark *marks; /* by node id */
+    size_t *slots_of; /* by value: where its users read it, or NONE */
+    slot_use *uses;   /* by slot */
+    /* Stacks of slots whose buffers are free. Sizes are not all known yet, so a buffer grows in the
+     * run; passing it only among tensors of about one size keeps small ones from growing large. */
+    size_t free_slots[SIZE_CLASSES];
+} planner;
+
+static size_t *slot_of(const planner *p, const usp_value *value)
+{
+    return &p->slots_of[p->marks[value->node->id].first_value + value->index];
+}
+
+static usp_status mark_feeds(planner *p, usp_error *err)
+{
+    size_t values = 0;
+    p->marks = calloc(p->graph->node_count, sizeof *p->marks);
+    if (!p->marks)
+        return usp_no_memory(err);
+    for (size_t id = 0; id < p->graph->node_count; id++) {
+        p->marks[id].first_value = values;
+        values += p->graph->nodes[id]->output_count;
+    }
+    p->slots_of = malloc((values + 1) * sizeof *p->slots_of);
+    if (!p->slots_of)
+        return usp_no_memory(err);
+    memset(p->slots_of, 0xFF, values * sizeof *p->slots_of);
+
+    for (size_t i = 0; i < p->run->feed_count; i++) {
+        const usp_value *value = p->run->feeds[i].value;
+        if (*slot_of(p, value) != NONE)
+            return usp_fail(err, USP_EINVAL, "'%s' is fed twice", value->node->name);
+        *slot_of(p, value) = i;
+    }
+    return USP_OK;
+}
+
+/* A feed replaces a tensor but not its node, which a target or a control edge still runs. */
+static void need(planner *p, const usp_value *value, bool the_node)
+{
+    bool fed = *slot_of(p, value) != NONE;
+    if (!fed || (the_node && !(value->node->op->flags & USP_OP_FED)))
+        p->marks[value->node->id].needed = true;
+}
+
+static usp_status prune(planner *p, usp_error *err)
+{
+    usp_plan *plan = p->plan;
+    for (size_t i = 0; i < p->run->fetches.count; i++)
+        need(p, p->run->fetches.items[i], false);
+    for (size_t i = 0; i < p->run->targets.count; i++)
+        need(p, p->run->targets.items[i], true);
+
+    plan->slot_count = plan->feed_count;
+    for (size_t id = p->graph->node_count; id-- > 0;) {
+        const usp_node *node = p->graph->nodes[id];
+        if (!p->marks[id].needed)
+            continue;
+        if (node->op->flags & USP_OP_FED)
+            return usp_node_blame(node, usp_fail(err, USP_EINVAL, "needed, but not fed"), err);
+        for (size_t i = 0; i < node->input_count + node->control_count; i++)
+            need(p, node->inputs[i], i >= node->input_count);
+        plan->step_count++;
+        plan->input_count += node->input_count;
+        plan->slot_count += node->output_count;
+    }
+    return USP_OK;
+}
+
+static usp_status allocate(planner *p, usp_error *err)
+{
+    usp_plan *plan = p->plan;
+    plan->nodes = calloc(plan->step_count + 1, sizeof(usp_node *));
+    plan->steps = calloc(plan->step_count + 1, sizeof *plan->steps);
+    plan->slots = calloc(plan->slot_count + 1, sizeof *plan->slots);
+    plan->inputs = calloc(plan->input_count + 1, sizeof *plan->inputs);
+    plan->fetches = calloc(plan->fetch_count + 1, sizeof *plan->fetches);
+    p->uses = calloc(plan->slot_count + 1, sizeof *p->uses);
+    if (!plan->nodes || !plan->steps || !plan->slots || !plan->inputs || !plan->fetches || !p->uses)
+        return usp_no_memory(err);
+    return USP_OK;
+}
+
+static bool goes_first(const usp_node *node)
+{
+    return (node->op->flags & USP_OP_WAITS) && !node->input_count && !node->control_count;
+}
+
+static void order(planner *p)
+{
+    size_t count = 0;
+    for (int pass = 0; pass < 2; pass++)
+        for (size_t id = 0; id < p->graph->node_count; id++)
+            if (p->marks[id].needed && goes_first(p->graph->nodes[id]) == (pass == 0))
+                p->plan->nodes[count++] = p->graph->nodes[id];
+    p->plan->step_count = count;
+}
+
+static void use_until(planner *p, size_t slot, size_t step)
+{
+    slot_use *use = &p->uses[p->plan->slots[slot].root];
+    if (use->last_step < step)
+        use->last_step = step;
+}
+
+/* Joins inputs to slots, and finds how long each slot's memory is needed. */
+static void wire(planner *p)
+{
+    usp_plan *plan = p->plan;
+    size_t input = 0, slot = 0;
+    for (; slot < plan->feed_count; slot++)
+        plan->slots[slot] = (usp_slot){ .root = slot, .buffer = USP_NO_BUFFER };
+
+    for (size_t s = 0; s < plan->step_count; s++) {
+        const usp_node *node = plan->nodes[s];
+        const size_t *inputs = &plan->inputs[input];
+        plan->steps[s] = (usp_step){ .first_input = input, .first_output = slot };
+        for (size_t i = 0; i < node->input_count; i++, input++) {
+            plan->inputs[input] = *slot_of(p, node->inputs[i]);
+            use_until(p, plan->inputs[input], node->op->commit ? NONE : s);
+        }
+        for (size_t i = 0; i < node->output_count; i++, slot++) {
+            size_t root = node->op->flags & USP_OP_VIEW ? plan->slots[inputs[0]].root : slot;
+            plan->slots[slot] = (usp_slot){ .root = root, .buffer = USP_NO_BUFFER };
+            use_until(p, slot, s);
+            if (*slot_of(p, &node->outputs[i]) == NONE)
+                *slot_of(p, &node->outputs[i]) = slot;
+        }
+    }
+    for (size_t i = 0; i < plan->fetch_count; i++) {
+        plan->fetches[i] = *slot_of(p, p->run->fetches.items[i]);
+        use_until(p, plan->fetches[i], NONE);
+        p->uses[plan->fetches[i]].observed = true;
+    }
+}
+
+static void mark_observed(planner *p)
+{
+    for (size_t s = p->plan->step_count; s-- > 0;) {
+        const usp_node *node = p->plan->nodes[s];
+        usp_step *step = &p->plan->steps[s];
+        step->observed = node->op->flags & USP_OP_STORES;
+        for (size_t i = 0; i < node->output_count; i++)
+            step->observed |= p->uses[step->first_output + i].observed;
+        for (size_t i = 0; step->observed && i < node->input_count; i++)
+            p->uses[p->plan->inputs[step->first_input + i]].observed = true;
+    }
+}
+
+static size_t *free_stack(planner *p, const usp_slot *slot)
+{
+    return &p->free_slots[SIZE_CLASSES - 1 - __builtin_clzll(slot->bytes | 1)];
+}
+
+static void take_buffer(planner *p, usp_slot *slot, const usp_tensor *type)
+{
+    if (usp_type_bytes(type, GUESSED_SIZE, &slot->bytes, NULL) != USP_OK)
+        slot->bytes = PTRDIFF_MAX;
+    size_t *top = free_stack(p, slot);
+    if (*top == NONE) {
+        slot->buffer = p->plan->buffer_count++;
+    } else {
+        slot->buffer = p->plan->slots[*top].buffer;
+        *top = p->uses[*top].next_free;
+    }
+}
+
+static void free_if_last(planner *p, size_t slot, size_t step)
+{
+    size_t root = p->plan->slots[slot].root;
+    if (p->uses[root].last_step != step || p->plan->slots[root].buffer == USP_NO_BUFFER)
+        return;
+    size_t *top = free_stack(p, &p->plan->slots[root]);
+    p->uses[root].last_step = NONE; /* a step may read it twice */
+    p->uses[root].next_free = *top;
+    *top = root;
+}
+
+static void assign_buffers(planner *p)
+{
+    usp_plan *plan = p->plan;
+    for (size_t i = 0; i < SIZE_CLASSES; i++)
+        p->free_slots[i] = NONE;
+    for (size_t s = 0; s < plan->step_count; s++) {
+        const usp_node *node = plan->nodes[s];
+        const usp_step *step = &plan->steps[s];
+        bool writes = !(node->op->flags & (USP_OP_VIEW | USP_OP_BORROWS));
+        for (size_t i = 0; writes && i < node->output_count; i++)
+            if (usp_is_tensor(&node->outputs[i]))
+                take_buffer(p, &plan->slots[step->first_output + i], &node->outputs[i].type);
+        for (size_t i = 0; i < node->input_count; i++)
+            free_if_last(p, plan->inputs[step->first_input + i], s);
+        for (size_t i = 0; i < node->output_count; i++)
+            free_if_last(p, step->first_output + i, s);
+    }
+}
+
+usp_status usp_plan_new(usp_graph *graph, const usp_run *run, usp_plan **out, usp_error *err)
+{
+    planner p = { .graph = graph, .run = run, .plan = calloc(1, sizeof *p.plan) };
+    *out = NULL;
+    if (!p.plan)
+        return usp_no_memory(err);
+    p.plan->feed_count = run->feed_count;
+    p.plan->fetch_count = run->fetches.count;
+
+    pthread_mutex_lock(&graph->lock);
+    usp_status st = mark_feeds(&p, err);
+    if (st == USP_OK)
+        st = prune(&p, err);
+    if (st == USP_OK)
+        st = allocate(&p, err);
+    if (st == USP_OK)
+        order(&p);
+    pthread_mutex_unlock(&graph->lock);
+
+    if (st == USP_OK) {
+        wire(&p);
+        mark_observed(&p);
+        assign_buffers(&p);
+        *out = p.plan;
+    } else {
+        usp_plan_free(p.plan);
+    }
+    free(p.marks);
+    free(p.slots_of);
+    free(p.uses);
+    return st;
+}
+
+void usp_plan_free(usp_plan *plan)
+{
+    if (!plan)
+        return;
+    free(plan->nodes);
+    free(plan->steps);
+    free(plan->slots);
+    free(plan->inputs);
+    free(plan->fetches);
+    free(plan);
+}

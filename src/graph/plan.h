@@ -1,0 +1,52 @@
+/* A plan is what one set of feeds, fetches and targets needs: which nodes, in what order, and in
+ * which buffers. It never changes. A frame is the memory for one run of a plan at a time. */
+#ifndef USP_GRAPH_PLAN_H
+#define USP_GRAPH_PLAN_H
+
+#include "src/graph/node.h"
+
+#define USP_NO_BUFFER SIZE_MAX
+
+/* A tensor of the run. The feeds come first, then each step's outputs. */
+typedef struct usp_slot {
+    size_t root;   /* the slot whose memory it is: itself, unless it is a view */
+    size_t buffer; /* USP_NO_BUFFER if the memory is a view, fed or borrowed */
+    size_t bytes;  /* exact if its node is settled */
+} usp_slot;
+
+typedef struct usp_step {
+    size_t first_input;  /* in `inputs` */
+    size_t first_output; /* in `slots` */
+    bool observed;
+} usp_step;
+
+typedef struct usp_plan {
+    const usp_node **nodes;
+    usp_step *steps; /* one per node */
+    size_t step_count;
+    usp_slot *slots;
+    size_t slot_count;
+    size_t *inputs; /* slots */
+    size_t input_count;
+    size_t *fetches; /* slots */
+    size_t fetch_count;
+    size_t feed_count;
+    size_t buffer_count;
+} usp_plan;
+
+/* The run's values must be the graph's own. Its tensors are not looked at. */
+usp_status usp_plan_new(usp_graph *graph, const usp_run *run, usp_plan **out, usp_error *err);
+void usp_plan_free(usp_plan *plan);
+
+typedef struct usp_frame usp_frame;
+
+/* `states` is indexed by node id, and has an entry for the owner of each of the plan's nodes. */
+usp_status usp_frame_new(const usp_plan *plan, void *const *states, const atomic_bool *closed,
+                         usp_frame **out, usp_error *err);
+void usp_frame_free(usp_frame *frame);
+
+/* `feeds` are those of the plan, and fit their static types. */
+usp_status usp_frame_run(usp_frame *frame, const usp_feed *feeds, usp_tensor *results,
+                         int64_t timeout_ms, usp_error *err);
+
+#endif

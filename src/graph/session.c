@@ -1,0 +1,274 @@
+/* The Session: checks a request, lends it a frame of its plan, and keeps the nodes' state. */
+#include <search.h>
+#include <stdlib.h>
+
+#include "src/core/error.h"
+#include "src/core/tensor.h"
+#include "src/graph/plan.h"
+
+typedef struct worker {
+    struct worker *next;
+    usp_frame *frame;
+} worker;
+
+typedef struct plan_entry {
+    usp_run key; /* first, so that a usp_run finds its entry; the arrays follow the entry */
+    usp_plan *plan;
+    worker *idle; /* as many as have ever run this plan at once */
+} plan_entry;
+
+struct usp_session {
+    usp_graph *graph;
+    atomic_bool closed;
+    pthread_mutex_t lock; /* guards the rest; taken before the graph's, and not held in a run */
+    pthread_cond_t drained;
+    size_t running;
+    void *plans;   /* a tsearch tree of plan_entry */
+    void **states; /* by node id */
+    size_t state_count;
+};
+
+usp_status usp_session_new(usp_graph *graph, usp_session **out, usp_error *err)
+{
+    *out = NULL;
+    usp_status st = usp_graph_check(graph, err);
+    if (st != USP_OK)
+        return st;
+    usp_session *session = calloc(1, sizeof *session);
+    if (!session)
+        return usp_no_memory(err);
+    session->graph = graph;
+    atomic_init(&session->closed, false);
+    pthread_mutex_init(&session->lock, NULL);
+    usp_cond_init(&session->drained);
+    *out = session;
+    return USP_OK;
+}
+
+static void free_entry(void *pointer)
+{
+    plan_entry *entry = pointer;
+    while (entry->idle) {
+        worker *w = entry->idle;
+        entry->idle = w->next;
+        usp_frame_free(w->frame);
+        free(w);
+    }
+    usp_plan_free(entry->plan);
+    free(entry);
+}
+
+void usp_session_close(usp_session *session)
+{
+    if (!session)
+        return;
+    pthread_mutex_lock(&session->lock);
+    session->closed = true;
+    while (session->running)
+        pthread_cond_wait(&session->drained, &session->lock);
+
+    tdestroy(session->plans, free_entry);
+    pthread_mutex_lock(&session->graph->lock);
+    for (size_t id = 0; id < session->state_count; id++)
+        if (session->states[id])
+            session->graph->nodes[id]->op->close(session->states[id]);
+    pthread_mutex_unlock(&session->graph->lock);
+    free(session->states);
+    session->plans = NULL;
+    session->states = NULL;
+    session->state_count = 0;
+    pthread_mutex_unlock(&session->lock);
+}
+
+void usp_session_free(usp_session *session)
+{
+    if (!session)
+        return;
+    usp_session_close(session);
+    pthread_cond_destroy(&session->drained);
+    pthread_mutex_destroy(&session->lock);
+    free(session);
+}
+
+static usp_status check_value(usp_graph *graph, const char *role, size_t i, const usp_value *value,
+                              bool tensor, usp_error *err)
+{
+    if (!value) {
+        usp_status st = usp_graph_check(graph, err);
+        return st != USP_OK ? st : usp_fail(err, USP_EINVAL, "%s %zu is NULL", role, i);
+    }
+    if (value->node->graph != graph)
+        return usp_fail(err, USP_EINVAL, "%s '%s' belongs to another graph", role,
+                        value->node->name);
+    if (tensor && !usp_is_tensor(value))
+        return usp_fail(err, USP_EINVAL, "%s '%s' is not a tensor; it can only be a target", role,
+                        value->node->name);
+    return USP_OK;
+}
+
+static usp_status check_feed(usp_graph *graph, size_t i, const usp_feed *feed, usp_error *err)
+{
+    usp_status st = check_value(graph, "feed", i, feed->value, true, err);
+    if (st != USP_OK)
+        return st;
+    const usp_node *node = feed->value->node;
+    st = usp_tensor_check("feed", feed->tensor, err);
+    if (st == USP_OK && !usp_types_fit(feed->tensor, &feed->value->type))
+        st = usp_fail(err, USP_EINVAL, "fed %s, but it is %s", usp_tensor_text(feed->tensor).text,
+                      usp_tensor_text(&feed->value->type).text);
+    return st == USP_OK ? st : usp_node_blame(node, st, err);
+}
+
+static usp_status check_run(usp_graph *graph, const usp_run *run, const usp_tensor *results,
+                            usp_error *err)
+{
+    if (!run || (!run->fetches.count && !run->targets.count))
+        return usp_fail(err, USP_EINVAL, "the run has no fetch and no target");
+    if ((run->feed_count && !run->feeds) || (run->targets.count && !run->targets.items) ||
+        (run->fetches.count && (!run->fetches.items || !results)))
+        return usp_fail(err, USP_EINVAL, "the run's feeds, fetches, targets or results are NULL");
+
+    usp_status st = USP_OK;
+    for (size_t i = 0; st == USP_OK && i < run->feed_count; i++)
+        st = check_feed(graph, i, &run->feeds[i], err);
+    for (size_t i = 0; st == USP_OK && i < run->fetches.count; i++)
+        st = check_value(graph, "fetch", i, run->fetches.items[i], true, err);
+    for (size_t i = 0; st == USP_OK && i < run->targets.count; i++)
+        st = check_value(graph, "target", i, run->targets.items[i], false, err);
+    return st;
+}
+
+static int compare(uintptr_t a, uintptr_t b)
+{
+    return (a > b) - (a < b);
+}
+
+static int compare_lists(const usp_list *a, const usp_list *b)
+{
+    int order = compare(a->count, b->count);
+    for (size_t i = 0; !order && i < a->count; i++)
+        order = compare((uintptr_t)a->items[i], (uintptr_t)b->items[i]);
+    return order;
+}
+
+static int compare_runs(const void *left, const void *right)
+{
+    const usp_run *a = left, *b = right;
+    int order = compare(a->feed_count, b->feed_count);
+    for (size_t i = 0; !order && i < a->feed_count; i++)
+        order = compare((uintptr_t)a->feeds[i].value, (uintptr_t)b->feeds[i].value);
+    if (!order)
+        order = compare_lists(&a->fetches, &b->fetches);
+    return order ? order : compare_lists(&a->targets, &b->targets);
+}
+
+static usp_list copy_list(usp_list list, usp_value **to)
+{
+    for (size_t i = 0; i < list.count; i++)
+        to[i] = list.items[i];
+    return (usp_list){ to, list.count };
+}
+
+static plan_entry *new_entry(const usp_run *run)
+{
+    size_t roots = run->fetches.count + run->targets.count;
+    plan_entry *entry =
+        calloc(1, sizeof *entry + run->feed_count * sizeof(usp_feed) + roots * sizeof(usp_value *));
+    if (!entry)
+        return NULL;
+    usp_feed *feeds = (usp_feed *)(entry + 1);
+    usp_value **values = (usp_value **)(feeds + run->feed_count);
+    for (size_t i = 0; i < run->feed_count; i++)
+        feeds[i].value = run->feeds[i].value;
+    entry->key = (usp_run){ feeds, run->feed_count, copy_list(run->fetches, values),
+                            copy_list(run->targets, values + run->fetches.count) };
+    return entry;
+}
+
+static usp_status open_state(usp_session *session, const usp_node *owner, usp_error *err)
+{
+    if (owner->id >= session->state_count) {
+        size_t count = 2 * owner->id + 16;
+        void **states = realloc(session->states, count * sizeof *states);
+        if (!states)
+            return usp_no_memory(err);
+        while (session->state_count < count)
+            states[session->state_count++] = NULL;
+        session->states = states;
+    }
+    if (!owner->op->open || session->states[owner->id])
+        return USP_OK;
+    return owner->op->open(owner, &session->states[owner->id], err);
+}
+
+static usp_status find_plan(usp_session *session, const usp_run *run, plan_entry **out,
+                            usp_error *err)
+{
+    plan_entry *const *found = tfind(run, &session->plans, compare_runs);
+    if (found) {
+        *out = *found;
+        return USP_OK;
+    }
+    plan_entry *entry = new_entry(run);
+    if (!entry)
+        return usp_no_memory(err);
+    usp_status st = usp_plan_new(session->graph, run, &entry->plan, err);
+    for (size_t s = 0; st == USP_OK && s < entry->plan->step_count; s++)
+        st = open_state(session, entry->plan->nodes[s]->owner, err);
+    if (st == USP_OK && !tsearch(entry, &session->plans, compare_runs))
+        st = usp_no_memory(err);
+    if (st == USP_OK)
+        *out = entry;
+    else
+        free_entry(entry);
+    return st;
+}
+
+static usp_status take_worker(usp_session *session, plan_entry *entry, worker **out, usp_error *err)
+{
+    if (entry->idle) {
+        *out = entry->idle;
+        entry->idle = entry->idle->next;
+        return USP_OK;
+    }
+    worker *w = calloc(1, sizeof *w);
+    if (!w)
+        return usp_no_memory(err);
+    usp_status st = usp_frame_new(entry->plan, session->states, &session->closed, &w->frame, err);
+    if (st == USP_OK)
+        *out = w;
+    else
+        free(w);
+    return st;
+}
+
+usp_status usp_session_run(usp_session *session, const usp_run *run, usp_tensor *results,
+                           int64_t timeout_ms, usp_error *err)
+{
+    usp_status st = check_run(session->graph, run, results, err);
+    if (st != USP_OK)
+        return st;
+
+    plan_entry *entry = NULL;
+    worker *w = NULL;
+    pthread_mutex_lock(&session->lock);
+    st = session->closed ? usp_fail(err, USP_ECANCELLED, "the session is closed")
+                         : find_plan(session, run, &entry, err);
+    if (st == USP_OK)
+        st = take_worker(session, entry, &w, err);
+    if (st == USP_OK)
+        session->running++;
+    pthread_mutex_unlock(&session->lock);
+    if (st != USP_OK)
+        return st;
+
+    st = usp_frame_run(w->frame, run->feeds, results, timeout_ms, err);
+
+    pthread_mutex_lock(&session->lock);
+    w->next = entry->idle;
+    entry->idle = w;
+    if (--session->running == 0)
+        pthread_cond_broadcast(&session->drained);
+    pthread_mutex_unlock(&session->lock);
+    return st;
+}
