@@ -1,7 +1,7 @@
 pkginclude_HEADERS += include/unspool/block_queue.h include/unspool/saver.h
 
-pkginclude_HEADERS += include/unspool/coordinator.h
-libstream_la_SOURCES += queues/coordinator.c queues/coordinator.h
+pkginclude_HEADERS += include/unspool/coordinator.h include/unspool/runner.h
+libstream_la_SOURCES += queues/coordinator.c queues/coordinator.h queues/runner.c
 
 libstream_la_SOURCES += \
 	queues/batch.c \
@@ -9,6 +9,7 @@ libstream_la_SOURCES += \
 	queues/saver.c queues/saver_next.c queues/saver_options.c queues/saver_private.h \
 	queues/saver_resume.c queues/saver_resume.h \
 	queues/segments.c queues/segments.h
+
 pkginclude_HEADERS += include/unspool/queue.h
 libstream_la_SOURCES += queues/queue.c \
 	queues/queue_item.c queues/queue_item.h \

@@ -10,6 +10,7 @@
 #include <unspool/pipeline.h>
 #include <unspool/queue.h>
 #include <unspool/reader.h>
+#include <unspool/runner.h>
 #include <unspool/saver.h>
 #include <unspool/source.h>
 #include <unspool/vocab.h>
