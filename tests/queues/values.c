@@ -57,6 +57,8 @@ bool elements_match(usp_dtype dtype, const void *got, const void *want, size_t c
 
 void spoil_tensor(usp_tensor *tensor)
 {
+    if (!tensor->data)
+        return;
     if (tensor->dtype == USP_STRING) {
         const usp_string *strings = tensor->data;
         for (size_t i = 0; i < usp_tensor_count(tensor); i++)
