@@ -4,8 +4,10 @@
 #include <stdlib.h>
 
 enum {
-    RAW_CAPACITY = 16 << 10,
-    TEXT_CAPACITY = 4 * RAW_CAPACITY, /* iconv repeats work when its output fills, so be ample */
+    RAW_CAPACITY = 8 << 10,
+    /* Room for the worst, twelve bytes from one. When its output fills, glibc repeats work, and in
+     * the middle of such an expansion it goes on wrongly. */
+    TEXT_CAPACITY = 13 * RAW_CAPACITY,
     WIDEST_UNIT = 4,
     BAD_UNIT = 0xFF, /* never valid in UTF-8, so whoever checks the text finds the record */
 };

@@ -17,6 +17,6 @@ void usp_xxh32_start(usp_xxh32 *hash);
 void usp_xxh32_add(usp_xxh32 *hash, const void *data, size_t size);
 uint32_t usp_xxh32_digest(const usp_xxh32 *hash);
 
-uint32_t usp_xxh32_of(const void *data, size_t size);
+uint32_t usp_xxh32_of(const void *data, size_t size) __attribute__((nonnull));
 
 #endif
