@@ -1,0 +1,11 @@
+check_PROGRAMS += \
+	tests/readers/test_codecs \
+	tests/readers/test_codecs_encoding \
+	tests/readers/test_codecs_pipe \
+	tests/readers/test_codecs_resume \
+	tests/readers/test_text_line_reader \
+	tests/readers/test_text_line_reader_memory \
+	tests/readers/test_text_line_reader_state
+tests_readers_test_text_line_reader_memory_LDFLAGS = \
+	-Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=strdup
+EXTRA_DIST += tests/readers/lines.h tests/readers/sources.h
