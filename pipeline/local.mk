@@ -1,0 +1,20 @@
+pkginclude_HEADERS += \
+	include/unspool/checkpoint.h include/unspool/options.h include/unspool/pipeline.h
+
+libstream_la_SOURCES += \
+	pipeline/capture.c \
+	pipeline/checkpoint.c pipeline/checkpoint.h \
+	pipeline/corpus.c pipeline/corpus.h \
+	pipeline/expand.c pipeline/expand.h \
+	pipeline/faults.c pipeline/faults.h \
+	pipeline/feeder.c pipeline/feeder.h \
+	pipeline/options.c pipeline/options.h \
+	pipeline/order.c pipeline/order.h \
+	pipeline/parcel.c pipeline/parcel.h \
+	pipeline/pipeline.c \
+	pipeline/reading.c pipeline/reading.h \
+	pipeline/recipe.c pipeline/recipe.h \
+	pipeline/resume.h pipeline/resume_check.c pipeline/resume_fill.c \
+	pipeline/shuffler.c pipeline/shuffler.h \
+	pipeline/stream.c pipeline/stream.h \
+	pipeline/vocab_build.c

@@ -259,7 +259,7 @@ static usp_status copy_sequence(const usp_saver *saver, const usp_sequence *sequ
 {
     size_t count = saver->options.sequence_count + saver->options.context_count;
     run->key = strdup(sequence->key);
-    run->tensors = calloc(count, sizeof *run->tensors);
+    run->tensors = calloc(count + 1, sizeof *run->tensors);
     if (!run->key || !run->tensors)
         return usp_no_memory(err);
     for (size_t i = 0; i < count; i++) {

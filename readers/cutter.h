@@ -4,7 +4,7 @@
 #define USP_READERS_CUTTER_H
 
 #include <stdatomic.h>
-#include <unspool/options.h>
+#include <unspool/text.h>
 
 #include "readers/codecs/source.h"
 #include "src/core/buffer.h"
@@ -50,6 +50,7 @@ typedef struct usp_chunk {
     usp_buffer storage;
 } usp_chunk;
 
+void usp_chunk_reset(usp_chunk *chunk); /* keeps its memory */
 void usp_chunk_clear(usp_chunk *chunk);
 
 typedef enum usp_cursor_mode {

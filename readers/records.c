@@ -106,9 +106,9 @@ static inline __attribute__((always_inline)) bool list_lines(job *work, bool crl
     const uint32_t *ends = work->ends, size = work->size, targets = work->splitter->targets;
     const uint32_t shift = (uint32_t)(text - work->chunk->storage.data) - targets;
     const uint64_t longest =
-        rules->max_record < rules->block_size - 2 ? rules->max_record : rules->block_size - 2;
+        rules->max_record < rules->block_size / 2 ? rules->max_record : rules->block_size / 2;
     const uint64_t base = by_offset ? work->chunk->offset : work->chunk->lines_before;
-    usp_record *restrict records = (usp_record *)work->out->records.data;
+    usp_span *restrict records = (usp_span *)work->out->records.data;
     uint32_t *restrict offsets = (uint32_t *)work->out->offsets.data;
 
     size_t count = 0;
@@ -118,7 +118,7 @@ static inline __attribute__((always_inline)) bool list_lines(job *work, bool crl
         if (crlf)
             length -= (length > 0) & (end < size) & (text[(ptrdiff_t)end - 1] == '\r');
         records[count] =
-            (usp_record){ begin + shift, length + targets, base + (by_offset ? begin : line) };
+            (usp_span){ begin + shift, length + targets, base + (by_offset ? begin : line) };
         if (!by_offset)
             offsets[count] = begin;
         /* Empty lines come at random, so they are dropped by arithmetic and not by a branch. */
@@ -143,7 +143,7 @@ static bool lines_in_place(job *work, usp_chunk *chunk)
     const usp_splitter *splitter = work->splitter;
     if (splitter->tokenizer.kind != USP_TOKENS_BYTES || splitter->rules.split != USP_SPLIT_LINE ||
         !work->valid || chunk->tail != USP_TAIL_WHOLE || work->size >= INT32_MAX ||
-        !usp_buffer_reserve(&out->records, work->line_count * sizeof(usp_record)) ||
+        !usp_buffer_reserve(&out->records, work->line_count * sizeof(usp_span)) ||
         !usp_buffer_reserve(&out->offsets,
                             work->by_offset ? 0 : work->line_count * sizeof(uint32_t)))
         return false;
@@ -153,7 +153,7 @@ static bool lines_in_place(job *work, usp_chunk *chunk)
         return false;
 
     /* A BOM is no part of the steps, but its line still starts at 0. */
-    usp_record *records = (usp_record *)out->records.data;
+    usp_span *records = (usp_span *)out->records.data;
     size_t count = usp_record_count(out);
     if (count && work->by_offset && records[0].number == work->bom)
         records[0].number = 0;
@@ -231,7 +231,7 @@ static void note_culprit(const job *work, usp_fault_kind kind, usp_fault *fault)
         fault->kind = USP_FAULT_NO_MEMORY;
 }
 
-static inline void tokenize(const job *work, uint8_t *text, size_t size, usp_record *record,
+static inline void tokenize(const job *work, uint8_t *text, size_t size, usp_span *record,
                             usp_fault *fault)
 {
     usp_splitter *splitter = work->splitter;
@@ -290,7 +290,7 @@ static inline bool add_record(const job *work, uint32_t begin, uint32_t end, siz
     if (blank && span < rules->block_size)
         return true;
 
-    usp_record record = { .number = number_of(work, begin, line) };
+    usp_span record = { .number = number_of(work, begin, line) };
     usp_fault fault = { 0 };
     if (tail == USP_TAIL_TOO_LONG || end - from > rules->max_record)
         fault.kind = USP_FAULT_TOO_LONG;
@@ -305,7 +305,7 @@ static inline bool add_record(const job *work, uint32_t begin, uint32_t end, siz
         !usp_buffer_reserve(&out->records, sizeof record) ||
         !usp_buffer_reserve(&out->offsets, sizeof begin))
         return false;
-    ((usp_record *)out->records.data)[fault.record] = record;
+    ((usp_span *)out->records.data)[fault.record] = record;
     out->records.size += sizeof record;
     if (!work->by_offset) {
         ((uint32_t *)out->offsets.data)[fault.record] = begin;

@@ -6,12 +6,6 @@
 #include "readers/cutter.h"
 #include "readers/tokenizers/tokenizer.h"
 
-/* A record's steps and its line or offset. */
-typedef struct usp_record {
-    uint32_t start, length;
-    uint64_t number;
-} usp_record;
-
 #define USP_CULPRIT_SHOWN 40 /* bytes */
 
 typedef struct usp_fault {
@@ -32,7 +26,7 @@ typedef struct usp_fault {
  * With targets, a record's steps are its tokens, and its targets start one step later. */
 typedef struct usp_records {
     usp_buffer steps;
-    usp_buffer records; /* usp_record */
+    usp_buffer records; /* usp_span */
     usp_buffer offsets; /* uint32_t per record, from `offset`; only when numbered by line */
     usp_buffer faults;  /* usp_fault, by rising record */
     usp_buffer culprits;
@@ -46,7 +40,7 @@ void usp_records_clear(usp_records *records);
 
 static inline size_t usp_record_count(const usp_records *records)
 {
-    return records->records.size / sizeof(usp_record);
+    return records->records.size / sizeof(usp_span);
 }
 
 static inline size_t usp_fault_count(const usp_records *records)

@@ -48,7 +48,4 @@ uint64_t usp_view_cut(usp_view *view, const usp_cut_rules *rules, uint64_t index
 void usp_view_take(usp_view *view, const usp_cut_rules *rules, usp_cursor *cursor, uint64_t limit,
                    usp_chunk *chunk);
 
-/* Empties a chunk but keeps its memory. */
-void usp_chunk_reset(usp_chunk *chunk);
-
 #endif

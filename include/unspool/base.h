@@ -62,6 +62,13 @@ typedef struct usp_bytes {
 
 USP_API void usp_bytes_free(usp_bytes *bytes);
 
+/* One of many sequences that share an array: its steps, and a number such as its line. */
+typedef struct usp_span {
+    uint32_t start;
+    uint32_t length;
+    uint64_t number;
+} usp_span;
+
 typedef enum usp_dtype {
     USP_FLOAT32 = 1,
     USP_FLOAT64,

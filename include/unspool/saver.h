@@ -37,7 +37,7 @@ typedef struct usp_saver_options {
     size_t context_count;
     const usp_field *states;
     size_t state_count;
-    const char *const *key_prefixes; /* for the keys of blocks; see usp_span */
+    const char *const *key_prefixes; /* blocks need at least one; see usp_block */
     size_t key_prefix_count;
 } usp_saver_options;
 
@@ -62,16 +62,11 @@ typedef struct usp_sequence {
 USP_API usp_status usp_saver_insert(usp_saver *saver, const usp_sequence *sequence,
                                     int64_t timeout_ms, usp_error *err);
 
-/* One sequence of a block. Its key is its prefix, then `number_base + number` in decimal. */
-typedef struct usp_span {
-    uint32_t start;  /* its first step in the block's arrays */
-    uint32_t length; /* 1 to INT32_MAX */
-    uint64_t number;
-} usp_span;
-
 /* The arrays of a block must be readable for this many bytes past each sequence. */
 #define USP_BLOCK_SLACK 256
 
+/* A span's key is its prefix, then `number_base + number` in decimal. Its length is 1 to INT32_MAX.
+ */
 typedef struct usp_block {
     const void *const *steps; /* one array per declared sequence, in order; they may overlap */
     const usp_span *spans;

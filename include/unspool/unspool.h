@@ -13,6 +13,7 @@
 #include <unspool/runner.h>
 #include <unspool/saver.h>
 #include <unspool/source.h>
+#include <unspool/text.h>
 #include <unspool/vocab.h>
 
 #endif

@@ -1,4 +1,4 @@
-pkginclude_HEADERS += include/unspool/vocab.h
+pkginclude_HEADERS += include/unspool/text.h include/unspool/vocab.h
 
 libstream_la_SOURCES += \
 	readers/tokenizers/short_words.c readers/tokenizers/short_words.h \

@@ -3,7 +3,7 @@
 #define USP_READERS_TOKENIZERS_TOKENIZER_H
 
 #include <locale.h>
-#include <unspool/options.h>
+#include <unspool/text.h>
 
 #include "readers/tokenizers/words.h"
 

@@ -1,0 +1,9 @@
+/* The ways to turn text into sequences. docs/stream.md defines each. */
+#ifndef UNSPOOL_TEXT_H
+#define UNSPOOL_TEXT_H
+
+enum { USP_SPLIT_LINE = -1, USP_SPLIT_PARAGRAPH = -2, USP_SPLIT_FILE = -3 };
+enum { USP_TOKENS_BYTES, USP_TOKENS_CHARS, USP_TOKENS_WORDS, USP_TOKENS_INTS, USP_TOKENS_FLOATS };
+enum { USP_ON_ERROR_STOP, USP_ON_ERROR_SKIP, USP_ON_ERROR_REPLACE };
+
+#endif

@@ -1,0 +1,410 @@
+#include "pipeline/checkpoint.h"
+
+#include <stdlib.h>
+
+#include "src/core/error.h"
+#include "src/core/file.h"
+#include "src/core/tensor.h"
+
+static const usp_format format = { "USPLCKPT", "checkpoint", 1 };
+
+/* Far above any real count, and low enough that sums and offsets cannot overflow. */
+#define LARGEST (UINT64_C(1) << 61)
+
+size_t usp_saved_row_size(const usp_saved_row *row, const usp_options *options)
+{
+    return ((size_t)(row->shown.total_length - row->shown.done) + options->targets) *
+           usp_step_size(options->tokens);
+}
+
+/* Writing. */
+
+static bool is_stored(const usp_option_info *option)
+{
+    return option->shapes_stream || strcmp(option->name, "epochs") == 0;
+}
+
+/* By name, so that a later release can add options and read this with their defaults. */
+static void put_options(usp_writer *out, const usp_options *options)
+{
+    const usp_option_info *option;
+    for (size_t i = 0; (option = usp_option_at(i)); i++) {
+        char value[512];
+        usp_options_get(options, option->name, value, sizeof value);
+        if (is_stored(option)) {
+            usp_put_text(out, option->name);
+            usp_put_text(out, value);
+        }
+    }
+    usp_put_text(out, "");
+}
+
+static void put_order(usp_writer *out, const usp_order *order)
+{
+    usp_put_u64(out, order->epoch);
+    usp_put_u64(out, order->plain_blocks);
+    usp_put_u64(out, order->lane_blocks);
+    usp_put_u64(out, order->lane_files);
+    usp_put_u64(out, order->turn);
+}
+
+static void put_position(usp_writer *out, const usp_position *position)
+{
+    const usp_place *start = &position->start;
+    put_order(out, &start->order);
+    for (int i = 0; i < USP_LANES; i++) {
+        const usp_lane_place *lane = &start->lanes[i];
+        usp_put_u8(out, start->order.lanes[i].open);
+        if (!start->order.lanes[i].open)
+            continue;
+        usp_put_u64(out, start->order.lanes[i].file);
+        usp_put_u64(out, start->order.lanes[i].block);
+        usp_put_u64(out, lane->cursor.offset);
+        usp_put_u64(out, lane->cursor.header_left);
+        usp_put_u64(out, lane->cursor.mode);
+        usp_put_u64(out, lane->consumed);
+        usp_put_u64(out, lane->lines);
+        usp_point_write(lane->point, out);
+    }
+    usp_put_u64(out, (uint64_t)start->bytes_read);
+    put_order(out, &position->end);
+    usp_put_u64(out, position->used);
+    usp_put_u64(out, position->hash);
+    usp_put_u64(out, position->file);
+    usp_put_u64(out, position->offset);
+}
+
+static void put_row(usp_writer *out, const usp_saved_row *row, const usp_options *options)
+{
+    const usp_checkpoint_row *shown = &row->shown;
+    usp_put_u64(out, (uint64_t)(shown->insertion_index + 1));
+    if (shown->insertion_index < 0)
+        return;
+    usp_put_u64(out, shown->file);
+    usp_put_u64(out, (uint64_t)(shown->line + 1));
+    usp_put_u64(out, (uint64_t)(shown->offset + 1));
+    usp_put_u64(out, (uint64_t)shown->epoch);
+    usp_put_u64(out, (uint64_t)shown->total_length);
+    usp_put_u64(out, (uint64_t)shown->done);
+    if (shown->offset >= 0)
+        usp_put_u64(out, row->hash);
+    else
+        usp_put_raw(out, row->steps, usp_saved_row_size(row, options));
+}
+
+static void put_state(usp_writer *out, const usp_saved_state *state)
+{
+    const usp_tensor *value = &state->value;
+    usp_put_text(out, state->name);
+    usp_put_u64(out, value->dtype);
+    usp_put_u64(out, (uint64_t)value->rank);
+    usp_put_raw(out, value->shape, (size_t)value->rank * sizeof *value->shape);
+    if (value->dtype != USP_STRING)
+        usp_put_raw(out, value->data, usp_tensor_bytes(value));
+    for (size_t i = 0; value->dtype == USP_STRING && i < usp_tensor_count(value); i++)
+        usp_put_blob(out, ((usp_string *)value->data)[i].data, ((usp_string *)value->data)[i].size);
+}
+
+usp_status usp_checkpoint_encode(const usp_checkpoint *checkpoint, usp_bytes *bytes, usp_error *err)
+{
+    usp_writer writer = { 0 }, *out = &writer;
+    put_options(out, &checkpoint->options);
+    usp_put_u64(out, checkpoint->block_size);
+    usp_put_u64(out, checkpoint->vocab_digest);
+    usp_put_u64(out, checkpoint->file_count);
+    for (size_t i = 0; i < checkpoint->file_count; i++) {
+        const usp_saved_file *file = &checkpoint->files[i];
+        usp_put_text(out, file->shown.name);
+        usp_put_u64(out, (uint64_t)file->shown.size);
+        usp_put_u8(out, file->shown.open);
+        if (file->shown.open)
+            usp_put_u64(out, file->head);
+    }
+    usp_put_u64(out, checkpoint->sample_count);
+    for (size_t i = 0; i < checkpoint->sample_count; i++) {
+        usp_put_u64(out, checkpoint->samples[i].file);
+        usp_put_u64(out, checkpoint->samples[i].end);
+        usp_put_u64(out, checkpoint->samples[i].hash);
+    }
+    usp_put_u64(out, (uint64_t)checkpoint->progress.steps);
+    usp_put_u64(out, (uint64_t)checkpoint->progress.sequences);
+    usp_put_u64(out, (uint64_t)checkpoint->progress.tokens);
+    usp_put_u64(out, (uint64_t)checkpoint->position.skipped);
+    usp_put_u64(out, (uint64_t)checkpoint->position.replaced);
+    usp_put_u64(out, (uint64_t)checkpoint->progress.bytes_read);
+    usp_put_u8(out, checkpoint->drained);
+    put_position(out, &checkpoint->position);
+    for (int64_t i = 0; i < checkpoint->options.batch_size; i++)
+        put_row(out, &checkpoint->rows[i], &checkpoint->options);
+    usp_put_u64(out, checkpoint->state_count);
+    for (size_t i = 0; i < checkpoint->state_count; i++)
+        put_state(out, &checkpoint->states[i]);
+    return usp_seal(&format, out, bytes, err);
+}
+
+/* Reading. Nonsense fails the parser; the functions return false only when out of memory. */
+
+static int64_t get_count(usp_parser *in)
+{
+    return (int64_t)usp_get_at_most(in, LARGEST);
+}
+
+/* Room for `count` items that take at least 8 stored bytes each. */
+static void *get_array(usp_parser *in, size_t *count, size_t item_size)
+{
+    in->failed |= *count > in->left / 8;
+    *count = in->failed ? 0 : *count;
+    return calloc(*count + 1, item_size);
+}
+
+static void get_options(usp_parser *in, usp_options *options)
+{
+    usp_options_init(options, sizeof *options);
+    for (const char *name; (name = usp_get_text(in))[0];) {
+        const char *value = usp_get_text(in);
+        in->failed |= usp_options_set(options, name, value, NULL) != USP_OK;
+    }
+}
+
+static bool get_files(usp_parser *in, usp_checkpoint *to)
+{
+    to->file_count = (size_t)get_count(in);
+    in->failed |= !to->file_count;
+    to->files = get_array(in, &to->file_count, sizeof *to->files);
+    for (size_t i = 0; to->files && i < to->file_count; i++) {
+        usp_saved_file *file = &to->files[i];
+        file->shown.name = usp_get_text(in);
+        file->shown.size = get_count(in);
+        file->shown.open = usp_get_u8(in);
+        file->head = file->shown.open ? usp_get_u64(in) : 0;
+        in->failed |= (uint64_t)(to->progress.bytes_total + file->shown.size) > LARGEST;
+        to->progress.bytes_total += in->failed ? 0 : file->shown.size;
+    }
+    return to->files != NULL;
+}
+
+static size_t get_file(usp_parser *in, const usp_checkpoint *to)
+{
+    return (size_t)usp_get_at_most(in, to->file_count - 1);
+}
+
+static uint64_t size_of(const usp_checkpoint *to, size_t file)
+{
+    return (uint64_t)to->files[file].shown.size;
+}
+
+static void get_order(usp_parser *in, usp_order *order)
+{
+    order->epoch = usp_get_at_most(in, LARGEST);
+    order->plain_blocks = usp_get_at_most(in, LARGEST);
+    order->lane_blocks = usp_get_at_most(in, LARGEST);
+    order->lane_files = usp_get_at_most(in, LARGEST);
+    order->turn = usp_get_at_most(in, USP_LANES - 1);
+}
+
+static bool get_lane(usp_parser *in, usp_checkpoint *to, int index)
+{
+    struct usp_order_lane *turn = &to->position.start.order.lanes[index];
+    usp_lane_place *lane = &to->position.start.lanes[index];
+    turn->open = usp_get_u8(in);
+    if (!turn->open)
+        return true;
+    turn->file = get_file(in, to);
+    turn->block = usp_get_at_most(in, LARGEST / USP_BLOCK_SIZE);
+    lane->cursor.offset = usp_get_at_most(in, LARGEST);
+    lane->cursor.header_left = usp_get_u64(in);
+    lane->cursor.mode = (usp_cursor_mode)usp_get_at_most(in, USP_IN_TEXT_LINE);
+    lane->consumed = usp_get_at_most(in, size_of(to, turn->file));
+    lane->lines = usp_get_at_most(in, LARGEST);
+    bool ok = usp_point_read(in, &lane->point, NULL) == USP_OK;
+    in->failed |= usp_point_offset(lane->point) > lane->cursor.offset - (lane->cursor.offset > 0);
+    return ok;
+}
+
+static bool get_position(usp_parser *in, usp_checkpoint *to)
+{
+    usp_position *position = &to->position;
+    get_order(in, &position->start.order);
+    for (int i = 0; i < USP_LANES; i++)
+        if (!get_lane(in, to, i))
+            return false;
+    position->start.bytes_read = get_count(in);
+    get_order(in, &position->end);
+    position->used = usp_get_at_most(in, LARGEST);
+    position->hash = usp_get_u64(in);
+    position->file = get_file(in, to);
+    position->offset = usp_get_at_most(in, size_of(to, position->file));
+    return true;
+}
+
+static void get_row(usp_parser *in, const usp_checkpoint *to, usp_saved_row *row)
+{
+    usp_checkpoint_row *shown = &row->shown;
+    shown->insertion_index = (int64_t)usp_get_at_most(in, (uint64_t)to->progress.sequences) - 1;
+    if (shown->insertion_index < 0)
+        return;
+    shown->file = get_file(in, to);
+    shown->line = get_count(in) - 1;
+    shown->offset = (int64_t)usp_get_at_most(in, size_of(to, shown->file)) - 1;
+    shown->epoch = (int32_t)usp_get_at_most(in, INT32_MAX);
+    shown->total_length = (int32_t)usp_get_at_most(in, INT32_MAX);
+    shown->done = (int32_t)usp_get_at_most(in, INT32_MAX);
+    in->failed |= shown->done >= shown->total_length || (shown->line < 0 && shown->offset < 0) ||
+                  (!to->options.pack && shown->done % to->options.unroll);
+    if (shown->offset >= 0)
+        row->hash = usp_get_u64(in);
+    else if (!in->failed)
+        row->steps = usp_get_raw(in, usp_saved_row_size(row, &to->options));
+}
+
+static bool get_state(usp_parser *in, usp_saved_state *state)
+{
+    int64_t shape[USP_MAX_RANK];
+    size_t bytes = 0;
+    state->name = usp_get_text(in);
+    usp_dtype dtype = (usp_dtype)usp_get_at_most(in, USP_STRING);
+    int rank = (int)usp_get_at_most(in, USP_MAX_RANK);
+    for (int i = 0; i < rank; i++)
+        shape[i] = get_count(in);
+    in->failed |=
+        usp_shape_check("", dtype, rank, shape, &bytes, NULL) != USP_OK || bytes / 2 > in->left;
+    if (in->failed)
+        return true;
+
+    usp_tensor *value = &state->value;
+    if (usp_tensor_new(dtype, rank, shape, value, NULL) != USP_OK)
+        return false;
+    const uint8_t *data = dtype == USP_STRING ? NULL : usp_get_raw(in, bytes);
+    if (data)
+        memcpy(value->data, data, bytes);
+    for (size_t i = 0; dtype == USP_STRING && i < usp_tensor_count(value); i++) {
+        usp_string *item = (usp_string *)value->data + i;
+        item->data = (const char *)usp_get_blob(in, &item->size);
+    }
+    return usp_tensor_own_strings(value, NULL) == USP_OK;
+}
+
+static bool get_all(usp_parser *in, usp_checkpoint *to)
+{
+    get_options(in, &to->options);
+    to->block_size = usp_get_u64(in);
+    to->vocab_digest = usp_get_u64(in);
+    if (!get_files(in, to))
+        return false;
+    to->sample_count = (size_t)usp_get_at_most(in, sizeof to->samples / sizeof *to->samples);
+    for (usp_sample *sample = to->samples; sample < to->samples + to->sample_count; sample++) {
+        sample->file = get_file(in, to);
+        sample->end = usp_get_at_most(in, size_of(to, sample->file));
+        sample->hash = usp_get_u64(in);
+    }
+    to->progress.steps = get_count(in);
+    to->progress.sequences = get_count(in);
+    to->progress.tokens = get_count(in);
+    to->progress.skipped = to->position.skipped = get_count(in);
+    to->progress.replaced = to->position.replaced = get_count(in);
+    to->progress.bytes_read = get_count(in);
+    to->drained = usp_get_u8(in);
+    if (!get_position(in, to))
+        return false;
+    to->progress.epoch = (int64_t)to->position.start.order.epoch;
+
+    size_t rows = (size_t)to->options.batch_size;
+    to->rows = get_array(in, &rows, sizeof *to->rows);
+    for (size_t i = 0; to->rows && i < rows; i++)
+        get_row(in, to, &to->rows[i]);
+    to->state_count = (size_t)get_count(in);
+    to->states = get_array(in, &to->state_count, sizeof *to->states);
+    bool ok = to->rows && to->states;
+    for (size_t i = 0; ok && i < to->state_count; i++)
+        ok = get_state(in, &to->states[i]);
+    return ok;
+}
+
+/* From the file `path`, or from memory if that is NULL. */
+static usp_status parse(const char *path, const void *data, size_t size, usp_checkpoint **out,
+                        usp_error *err)
+{
+    usp_checkpoint *checkpoint = calloc(1, sizeof *checkpoint);
+    const char *name = path ? path : "data";
+    *out = NULL;
+    if (!checkpoint)
+        return usp_no_memory(err);
+    usp_buffer *body = &checkpoint->body;
+    usp_status st = path ? usp_unseal_file(&format, path, body, &checkpoint->version, err)
+                         : usp_unseal(&format, name, data, size, body, &checkpoint->version, err);
+    usp_parser in = { .at = body->data, .left = body->size };
+    if (st == USP_OK && !get_all(&in, checkpoint))
+        st = usp_no_memory(err);
+    if (st == USP_OK && (in.failed || in.left))
+        st = usp_fail(err, USP_EDATA, "%s: damaged checkpoint: its content makes no sense", name);
+    if (st == USP_OK)
+        *out = checkpoint;
+    else
+        usp_checkpoint_free(checkpoint);
+    return st;
+}
+
+usp_status usp_checkpoint_decode(const void *data, size_t size, usp_checkpoint **out,
+                                 usp_error *err)
+{
+    return parse(NULL, data, size, out, err);
+}
+
+usp_status usp_checkpoint_read(const char *path, usp_checkpoint **out, usp_error *err)
+{
+    return parse(path, NULL, 0, out, err);
+}
+
+void usp_checkpoint_free(usp_checkpoint *checkpoint)
+{
+    if (!checkpoint)
+        return;
+    for (size_t i = 0; checkpoint->states && i < checkpoint->state_count; i++)
+        usp_tensor_free(&checkpoint->states[i].value);
+    usp_place_clear(&checkpoint->position.start);
+    usp_buffer_clear(&checkpoint->body);
+    free(checkpoint->files);
+    free(checkpoint->rows);
+    free(checkpoint->states);
+    free(checkpoint);
+}
+
+int usp_checkpoint_version(const usp_checkpoint *checkpoint)
+{
+    return (int)checkpoint->version;
+}
+
+const usp_progress *usp_checkpoint_progress(const usp_checkpoint *checkpoint)
+{
+    return &checkpoint->progress;
+}
+
+const usp_options *usp_checkpoint_options(const usp_checkpoint *checkpoint)
+{
+    return &checkpoint->options;
+}
+
+bool usp_checkpoint_drained(const usp_checkpoint *checkpoint)
+{
+    return checkpoint->drained;
+}
+
+const usp_checkpoint_file *usp_checkpoint_file_at(const usp_checkpoint *checkpoint, size_t index)
+{
+    return index < checkpoint->file_count ? &checkpoint->files[index].shown : NULL;
+}
+
+const usp_checkpoint_row *usp_checkpoint_row_at(const usp_checkpoint *checkpoint, size_t index)
+{
+    return index < (size_t)checkpoint->options.batch_size ? &checkpoint->rows[index].shown : NULL;
+}
+
+const usp_tensor *usp_checkpoint_state_at(const usp_checkpoint *checkpoint, size_t index,
+                                          const char **name)
+{
+    if (index >= checkpoint->state_count)
+        return NULL;
+    if (name)
+        *name = checkpoint->states[index].name;
+    return &checkpoint->states[index].value;
+}

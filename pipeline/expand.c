@@ -1,0 +1,120 @@
+#include "pipeline/expand.h"
+
+#include <dirent.h>
+#include <glob.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+
+#include "src/core/error.h"
+
+/* The directories that are being listed, innermost first. */
+typedef struct ancestor {
+    const struct stat *info;
+    const struct ancestor *parent;
+} ancestor;
+
+void usp_names_clear(usp_buffer *names)
+{
+    for (size_t i = 0; i < names->size / sizeof(char *); i++)
+        free(((char **)names->data)[i]);
+    usp_buffer_clear(names);
+}
+
+static usp_status add_name(usp_buffer *names, const char *path, usp_error *err)
+{
+    char *copy = strdup(path);
+    if (copy && usp_buffer_append(names, &copy, sizeof copy))
+        return USP_OK;
+    free(copy);
+    return usp_no_memory(err);
+}
+
+static int by_bytes(const void *a, const void *b)
+{
+    return strcmp(*(char *const *)a, *(char *const *)b);
+}
+
+static int is_visible(const struct dirent *entry)
+{
+    return entry->d_name[0] != '.';
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion): as deep as a path is long, and loops are refused */
+static usp_status add_tree(usp_buffer *names, const char *path, const ancestor *parent,
+                           usp_error *err)
+{
+    struct stat info;
+    if (stat(path, &info) != 0)
+        return usp_fail_errno(err, path, "open");
+    if (!S_ISDIR(info.st_mode))
+        return S_ISREG(info.st_mode) || !parent ? add_name(names, path, err) : USP_OK;
+    for (const ancestor *at = parent; at; at = at->parent)
+        if (at->info->st_ino == info.st_ino && at->info->st_dev == info.st_dev)
+            return usp_fail(err, USP_EIO, "%s: a link leads back to a directory above it", path);
+
+    struct dirent **entries;
+    int count = scandir(path, &entries, is_visible, NULL);
+    if (count < 0)
+        return usp_fail_errno(err, path, "list");
+    const char *slash = path[strlen(path) - 1] == '/' ? "" : "/";
+    usp_status st = USP_OK;
+    for (int i = 0; i < count; i++) {
+        char *child;
+        if (st == USP_OK && asprintf(&child, "%s%s%s", path, slash, entries[i]->d_name) < 0) {
+            st = usp_no_memory(err);
+        } else if (st == USP_OK) {
+            st = add_tree(names, child, &(ancestor){ &info, parent }, err);
+            free(child);
+        }
+        free(entries[i]);
+    }
+    free(entries);
+    return st;
+}
+
+static int unless_absent(const char *path, int code)
+{
+    (void)path;
+    return code != ENOENT && code != ENOTDIR;
+}
+
+static usp_status add_glob(usp_buffer *names, const char *pattern, usp_error *err)
+{
+    glob_t found = { 0 };
+    int code = glob(pattern, GLOB_NOSORT, unless_absent, &found);
+    usp_status st = code == GLOB_NOSPACE   ? usp_no_memory(err)
+                    : code == GLOB_ABORTED ? usp_fail_errno(err, pattern, "list")
+                                           : USP_OK;
+    for (size_t i = 0; st == USP_OK && i < found.gl_pathc; i++)
+        st = add_tree(names, found.gl_pathv[i], NULL, err);
+    globfree(&found);
+    return st;
+}
+
+static usp_status add_path(usp_buffer *names, const char *path, usp_error *err)
+{
+    if (strcmp(path, "-") == 0)
+        return add_name(names, path, err);
+
+    struct stat info;
+    size_t before = names->size;
+    bool pattern = strpbrk(path, "*?[") && lstat(path, &info) != 0;
+    usp_status st = pattern ? add_glob(names, path, err) : add_tree(names, path, NULL, err);
+    if (st != USP_OK)
+        return st;
+    if (names->size == before)
+        return usp_fail(err, USP_ENOTFOUND, "%s: %s", path,
+                        pattern ? "no file matches this pattern" : "the directory has no files");
+    qsort(names->data + before, (names->size - before) / sizeof(char *), sizeof(char *), by_bytes);
+    return USP_OK;
+}
+
+usp_status usp_expand(const char *const *paths, size_t count, usp_buffer *names, usp_error *err)
+{
+    usp_status st = count && paths ? USP_OK : usp_fail(err, USP_EINVAL, "no input file given");
+    for (size_t i = 0; st == USP_OK && i < count; i++)
+        st = paths[i] ? add_path(names, paths[i], err)
+                      : usp_fail(err, USP_EINVAL, "path %zu is NULL", i);
+    return st;
+}

@@ -1,0 +1,13 @@
+/* From what the user named to a list of files. */
+#ifndef USP_PIPELINE_EXPAND_H
+#define USP_PIPELINE_EXPAND_H
+
+#include <unspool/base.h>
+
+#include "src/core/buffer.h"
+
+/* Appends a char * to `names` for each file. Clear the list whether this succeeds or not. */
+usp_status usp_expand(const char *const *paths, size_t count, usp_buffer *names, usp_error *err);
+void usp_names_clear(usp_buffer *names);
+
+#endif

@@ -1,0 +1,368 @@
+#include "pipeline/reading.h"
+
+#include <stdlib.h>
+#include <unspool/block_queue.h>
+
+#include "src/core/error.h"
+#include "src/core/sync.h"
+
+/* A file of this many windows is no longer mixed with itself to speak of. */
+enum { LOCAL_SHUFFLE_WINDOWS = 4 };
+
+/* A numbered block on its way to the queue. */
+typedef struct job {
+    usp_parcel *parcel;
+    uint64_t number;
+} job;
+
+typedef struct worker {
+    usp_reading *reading;
+    usp_splitter splitter;
+    usp_word_table counts;
+    usp_plain_file file;
+    usp_chunk chunk;
+    /* It has reserved room in the queue. Which number that room is for is settled at the claim. */
+    bool has_room;
+
+    /* Under the lock, while it is idle. */
+    struct worker *next_idle;
+    pthread_cond_t wake;
+    bool idle;
+    job gift; /* a block that another worker has cut into this one's chunk */
+} worker;
+
+struct usp_reading {
+    const usp_corpus *corpus;
+    usp_parcel_pool *pool;
+    usp_block_queue *queue;
+    usp_cancel *cancel;
+    usp_place start;
+    usp_cutter *cutters[USP_LANES]; /* each used by the worker that made its lane busy */
+
+    pthread_mutex_t lock; /* guards the next five */
+    usp_order order;
+    uint64_t claimed;
+    unsigned busy;
+    bool over;
+    worker *idle;
+
+    usp_place place; /* of the consumer */
+    int worker_count;
+    worker workers[];
+};
+
+static worker *wake_one(usp_reading *reading)
+{
+    worker *other = reading->idle;
+    if (other) {
+        reading->idle = other->next_idle;
+        other->idle = false;
+        pthread_cond_signal(&other->wake);
+    }
+    return other;
+}
+
+static void end_claims(usp_reading *reading)
+{
+    reading->over = true;
+    while (wake_one(reading))
+        ;
+}
+
+static void stop(void *context, const usp_error *cause)
+{
+    usp_reading *reading = context;
+    usp_block_queue_cancel(reading->queue, cause);
+    usp_cancel_set(reading->cancel);
+    pthread_mutex_lock(&reading->lock);
+    end_claims(reading);
+    pthread_mutex_unlock(&reading->lock);
+}
+
+/* Waits for a task. Returns false with a gift in its place, or with neither if all is claimed. */
+static bool claim(worker *self, usp_task *task, uint64_t *number)
+{
+    usp_reading *reading = self->reading;
+    bool claimed = false;
+    pthread_mutex_lock(&reading->lock);
+    while (!claimed && !self->gift.parcel && !reading->over) {
+        *task = usp_order_next(&reading->order, reading->corpus, reading->busy);
+        claimed = task->kind != USP_TASK_WAIT;
+        self->idle = !claimed;
+        if (self->idle) {
+            self->next_idle = reading->idle;
+            reading->idle = self;
+        }
+        while (self->idle)
+            pthread_cond_wait(&self->wake, &reading->lock);
+    }
+    if (claimed) {
+        *number = reading->claimed++;
+        if (task->kind == USP_TASK_STREAM)
+            reading->busy |= 1U << task->lane;
+        usp_order ahead = reading->order;
+        if (task->kind == USP_TASK_DONE)
+            end_claims(reading);
+        else if (reading->idle &&
+                 usp_order_next(&ahead, reading->corpus, reading->busy).kind != USP_TASK_WAIT)
+            wake_one(reading);
+    }
+    pthread_mutex_unlock(&reading->lock);
+    self->has_room = false;
+    return claimed;
+}
+
+static usp_status open_lane(usp_reading *reading, const usp_task *task, usp_error *err)
+{
+    const usp_recipe *recipe = reading->corpus->recipe;
+    const usp_input *input = &reading->corpus->inputs[task->file];
+    const usp_lane_place fresh = { .cursor.header_left = (uint64_t)recipe->options.skip_header };
+    const usp_lane_place *from = task->block ? &reading->start.lanes[task->lane] : &fresh;
+    usp_source_spec spec = { .name = input->path,
+                             .size = input->size,
+                             .encoding = recipe->conversion,
+                             .cancel = reading->cancel };
+    usp_status st = usp_corpus_open_file(reading->corpus, task->file, &spec.fd, err);
+    if (st != USP_OK)
+        return st;
+    return usp_cutter_open(&recipe->rules, &spec, &from->cursor, from->point,
+                           &reading->cutters[task->lane], err);
+}
+
+static usp_status cut_stream(worker *self, usp_parcel *parcel)
+{
+    usp_reading *reading = self->reading;
+    const usp_recipe *recipe = reading->corpus->recipe;
+    const usp_task *task = &parcel->task;
+    usp_cutter **cutter = &reading->cutters[task->lane];
+    usp_status st = *cutter ? USP_OK : open_lane(reading, task, &parcel->error);
+    if (st != USP_OK)
+        return st;
+
+    /* Only shuffling and checkpoints depend on where blocks end. */
+    bool flows =
+        reading->corpus->inputs[task->file].size == USP_SIZE_OF_PIPE && !recipe->options.shuffle;
+    uint64_t limit = flows ? USP_CUT_AVAILABLE : (task->block + 1) * recipe->rules.block_size;
+    st = usp_cutter_next(*cutter, limit, &self->chunk, &parcel->error);
+    parcel->after = (usp_lane_place){ .cursor = *usp_cutter_cursor(*cutter),
+                                      .point = usp_point_ref(usp_cutter_point(*cutter)),
+                                      .consumed = usp_cutter_consumed(*cutter) };
+    parcel->ends_file = st == USP_END;
+    if (!parcel->ends_file)
+        return st;
+    usp_cutter_free(*cutter);
+    *cutter = NULL;
+    return USP_OK;
+}
+
+static usp_status cut_plain(worker *self, usp_parcel *parcel)
+{
+    const usp_corpus *corpus = self->reading->corpus;
+    usp_status st = usp_corpus_enter(corpus, parcel->task.file, &self->file, &parcel->error);
+    if (st != USP_OK)
+        return st;
+    return usp_cut_block(&corpus->recipe->rules, &self->file, parcel->task.block, &self->chunk,
+                         &parcel->error);
+}
+
+/* Frees the lane. Decoding is the serial part, so if a worker is idle it gets the block, and this
+ * one goes on decoding, in the other's room, with its cache warm. Returns whether it did that. */
+static bool leave_lane(worker *self, job cut)
+{
+    usp_reading *reading = self->reading;
+    int lane = cut.parcel->task.lane;
+    pthread_mutex_lock(&reading->lock);
+    reading->busy &= ~(1U << lane);
+    reading->order.lanes[lane].open = !cut.parcel->ends_file;
+    if (cut.parcel->error.status != USP_OK)
+        end_claims(reading);
+    worker *other = wake_one(reading);
+    if (other) {
+        usp_chunk spare = other->chunk;
+        other->chunk = self->chunk;
+        other->gift = cut;
+        self->chunk = spare;
+        self->has_room = true;
+    }
+    pthread_mutex_unlock(&reading->lock);
+    return other != NULL;
+}
+
+static usp_status finish(worker *self, job cut, usp_error *err)
+{
+    usp_reading *reading = self->reading;
+    usp_parcel *parcel = cut.parcel;
+    if (parcel->task.kind != USP_TASK_EPOCH_END &&
+        usp_split_chunk(&self->splitter, &self->chunk,
+                        usp_corpus_by_offset(reading->corpus, parcel->task.file), &parcel->records,
+                        NULL) != USP_OK) {
+        usp_records_reset(&parcel->records);
+        usp_error_set(&parcel->error, USP_ENOMEM, "%s: out of memory",
+                      reading->corpus->inputs[parcel->task.file].path);
+    }
+    usp_chunk_reset(&self->chunk);
+    return usp_block_queue_put(reading->queue, cut.number, parcel, err);
+}
+
+static usp_status step(void *context, usp_error *err)
+{
+    worker *self = context;
+    usp_reading *reading = self->reading;
+    usp_task task;
+    job cut = { 0 };
+    if (!self->has_room &&
+        usp_block_queue_reserve(reading->queue, USP_FOREVER, &cut.number, NULL) != USP_OK)
+        return USP_END;
+    if (!claim(self, &task, &cut.number)) {
+        cut = self->gift;
+        self->gift.parcel = NULL;
+        return cut.parcel ? finish(self, cut, err) : USP_END;
+    }
+    if (task.kind == USP_TASK_DONE) {
+        usp_block_queue_fail(reading->queue, cut.number, &(usp_error){ USP_END, "end of input" });
+        return USP_END;
+    }
+
+    cut.parcel = usp_parcel_get(reading->pool);
+    if (!cut.parcel)
+        return usp_no_memory(err);
+    cut.parcel->task = task;
+    if (task.kind == USP_TASK_PLAIN)
+        cut.parcel->error.status = cut_plain(self, cut.parcel);
+    if (task.kind == USP_TASK_STREAM) {
+        cut.parcel->error.status = cut_stream(self, cut.parcel);
+        if (leave_lane(self, cut))
+            return USP_OK;
+    }
+    return finish(self, cut, err);
+}
+
+usp_status usp_reading_new(const usp_corpus *corpus, const usp_place *start, usp_parcel_pool *pool,
+                           usp_reading **out, usp_error *err)
+{
+    size_t threads = (size_t)corpus->recipe->threads;
+    usp_reading *reading = calloc(1, sizeof *reading + threads * sizeof(worker));
+    *out = NULL;
+    if (!reading)
+        return usp_no_memory(err);
+    pthread_mutex_init(&reading->lock, NULL);
+    reading->corpus = corpus;
+    reading->pool = pool;
+    reading->order = start->order;
+    usp_place_copy(&reading->start, start);
+    usp_place_copy(&reading->place, start);
+
+    usp_status st = usp_block_queue_new(2 * threads + 4, usp_parcel_release, &reading->queue, err);
+    if (st == USP_OK)
+        st = usp_cancel_new(&reading->cancel, err);
+    for (size_t i = 0; st == USP_OK && i < threads; i++) {
+        worker *self = &reading->workers[reading->worker_count++];
+        self->reading = reading;
+        usp_cond_init(&self->wake);
+        st = usp_recipe_splitter(corpus->recipe, &self->splitter, err);
+        self->splitter.tokenizer.counts = corpus->recipe->counting ? &self->counts : NULL;
+    }
+    if (st == USP_OK)
+        *out = reading;
+    else
+        usp_reading_free(reading);
+    return st;
+}
+
+void usp_reading_free(usp_reading *reading)
+{
+    if (!reading)
+        return;
+    for (worker *self = reading->workers; self < reading->workers + reading->worker_count; self++) {
+        usp_splitter_clear(&self->splitter);
+        usp_word_table_clear(&self->counts);
+        usp_corpus_leave(&self->file);
+        usp_chunk_clear(&self->chunk);
+        pthread_cond_destroy(&self->wake);
+    }
+    for (int i = 0; i < USP_LANES; i++)
+        usp_cutter_free(reading->cutters[i]);
+    usp_block_queue_free(reading->queue);
+    usp_cancel_free(reading->cancel);
+    usp_place_clear(&reading->start);
+    usp_place_clear(&reading->place);
+    pthread_mutex_destroy(&reading->lock);
+    free(reading);
+}
+
+usp_status usp_reading_start(usp_reading *reading, usp_coordinator *coordinator, usp_error *err)
+{
+    usp_status st = usp_coordinator_on_stop(coordinator, stop, reading, err);
+    for (int i = 0; st == USP_OK && i < reading->worker_count; i++)
+        st = usp_coordinator_start(coordinator, step, &reading->workers[i], err);
+    return st;
+}
+
+/* Moves the consumer's place past a parcel, by making the same steps as the claims did. */
+static void pass(usp_place *place, const usp_corpus *corpus, usp_parcel *parcel)
+{
+    const usp_task task = usp_order_next(&place->order, corpus, 0);
+    const uint64_t block_size = corpus->recipe->rules.block_size;
+    if (task.kind == USP_TASK_EPOCH_END)
+        place->bytes_read = 0;
+    if (task.kind == USP_TASK_PLAIN) {
+        uint64_t left = (uint64_t)corpus->inputs[task.file].size - task.block * block_size;
+        place->bytes_read += (int64_t)(left < block_size ? left : block_size);
+    }
+    if (task.lane < 0)
+        return;
+
+    usp_lane_place *lane = &place->lanes[task.lane], after = parcel->after;
+    bool *open = &place->order.lanes[task.lane].open;
+    parcel->number_base = lane->lines + 1;
+    place->bytes_read += (int64_t)(after.consumed - lane->consumed);
+    after.lines = lane->lines + parcel->records.lines;
+    *open = *open && !parcel->ends_file;
+    usp_point_unref(lane->point);
+    *lane = *open ? after : (usp_lane_place){ 0 };
+    usp_point_ref(lane->point);
+}
+
+static bool add_notes(const usp_recipe *recipe, usp_parcel *parcel)
+{
+    const usp_task *task = &parcel->task;
+    bool local = recipe->options.shuffle && task->kind == USP_TASK_STREAM &&
+                 task->block == LOCAL_SHUFFLE_WINDOWS * recipe->window_blocks;
+    const usp_note cr = { USP_NOTE_BARE_CR, task->file },
+                   far = { USP_NOTE_LOCAL_SHUFFLE, task->file };
+    return (!parcel->records.bare_cr || usp_buffer_append(&parcel->notes, &cr, sizeof cr)) &&
+           (!local || usp_buffer_append(&parcel->notes, &far, sizeof far));
+}
+
+usp_status usp_reading_next(usp_reading *reading, int64_t timeout_ms, usp_parcel **out,
+                            usp_error *err)
+{
+    void *item;
+    usp_status st = usp_block_queue_take(reading->queue, timeout_ms, &item, err);
+    usp_parcel *parcel = *out = item;
+    if (st != USP_OK)
+        return st;
+    usp_place_copy(&parcel->start, &reading->place);
+    pass(&reading->place, reading->corpus, parcel);
+    parcel->end = reading->place.order;
+    parcel->bytes_read = reading->place.bytes_read;
+    if (!add_notes(reading->corpus->recipe, parcel))
+        usp_no_memory(&parcel->error);
+    return USP_OK;
+}
+
+bool usp_reading_counts(usp_reading *reading, const usp_word_table **counts)
+{
+    usp_word_table *sum = &reading->workers[0].counts;
+    *counts = sum;
+    for (int i = 1; i < reading->worker_count; i++) {
+        usp_word_table *part = &reading->workers[i].counts;
+        for (int32_t id = 0; id < part->size; id++) {
+            usp_string word = usp_word_text(part, id);
+            if (usp_word_table_add(sum, word.data, word.size, usp_word_at(part, id)->count) < 0)
+                return false;
+        }
+        usp_word_table_clear(part);
+    }
+    return true;
+}

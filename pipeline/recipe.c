@@ -1,0 +1,138 @@
+#include "pipeline/recipe.h"
+
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "readers/tokenizers/unicode.h"
+#include "src/core/cpu.h"
+#include "src/core/error.h"
+
+/* More readers than this outrun the one thread that assembles batches. */
+enum { MOST_DEFAULT_THREADS = 8 };
+
+void usp_warn(const usp_recipe *recipe, const char *format, ...)
+{
+    char text[5 * 1024];
+    usp_error line;
+    if (!recipe->options.warn)
+        return;
+    va_list args;
+    va_start(args, format);
+    (void)vsnprintf(text, sizeof text, format, args);
+    va_end(args);
+    usp_error_set(&line, USP_OK, "%s", text);
+    recipe->options.warn(recipe->options.warn_context, line.message);
+}
+
+static bool needs_vocab(const usp_options *options)
+{
+    return options->tokens == USP_TOKENS_CHARS || options->tokens == USP_TOKENS_WORDS;
+}
+
+static const char *conflict(const usp_options *options, bool counting)
+{
+    if (counting && !needs_vocab(options))
+        return "a vocabulary is made of --tokens words or --tokens chars";
+    if (needs_vocab(options) && !options->vocab && !counting)
+        return "--tokens chars and words need --vocab FILE, which `unspool vocab` makes";
+    if (options->vocab && !needs_vocab(options))
+        return "--vocab needs --tokens words or --tokens chars";
+    if (needs_vocab(options) && usp_options_raw(options))
+        return "--tokens chars and words need text; name its --encoding instead of raw";
+    if (options->end_token != USP_NO_TOKEN && options->tokens != USP_TOKENS_INTS)
+        return "--end-token is for --tokens ints; bytes end with 10, chars and words with <eos>";
+    if (options->targets && options->tokens == USP_TOKENS_INTS &&
+        options->end_token == USP_NO_TOKEN)
+        return "--targets with --tokens ints needs --end-token ID";
+    if (options->delimiter > 0x7F && !usp_options_raw(options))
+        return "--delimiter must be ASCII, except with --encoding raw";
+    if (options->batch_size > INT32_MAX / options->unroll)
+        return "--batch-size times --unroll must be under 2^31";
+    return NULL;
+}
+
+/* A line with a count after its word, say, would silently turn that word into <unk>. */
+static void warn_of_dead_lines(const usp_recipe *recipe)
+{
+    bool words = recipe->options.tokens == USP_TOKENS_WORDS;
+    int32_t size = usp_vocab_size(recipe->vocab), dead = 0, first = 0;
+    for (int32_t id = 0; id < size; id++) {
+        usp_string token = usp_vocab_token(recipe->vocab, id);
+        bool marker = token.size && strchr("<[", token.data[0]);
+        if (words ? strpbrk(token.data, " \t\r\v\f") != NULL
+                  : !marker && token.size > usp_utf8_length((uint8_t)token.data[0]))
+            first = dead++ ? first : id;
+    }
+    if (dead)
+        usp_warn(recipe, "%s:%d: '%.40s' is not one %s, so it never matches (%d of %d lines)",
+                 recipe->options.vocab, first + 1, usp_vocab_token(recipe->vocab, first).data,
+                 words ? "word" : "character", dead, size);
+}
+
+static usp_status load_vocab(usp_recipe *recipe, usp_error *err)
+{
+    const usp_options *options = &recipe->options;
+    usp_status st = usp_vocab_load(options->vocab, &recipe->vocab, err);
+    if (st != USP_OK)
+        return st;
+    recipe->end_token = recipe->vocab->eos;
+    if (options->targets && recipe->end_token < 0)
+        return usp_fail(err, USP_EDATA, "%s: --targets needs a line " USP_EOS " in the vocabulary",
+                        options->vocab);
+    warn_of_dead_lines(recipe);
+    return USP_OK;
+}
+
+usp_status usp_recipe_make(usp_recipe *recipe, const usp_options *given, uint64_t block_size,
+                           usp_error *err)
+{
+    usp_options borrowed, *options = &recipe->options;
+    usp_status st = usp_options_take(given, &borrowed, err);
+    if (st != USP_OK)
+        return st;
+    const char *why = conflict(&borrowed, recipe->counting);
+    if (why)
+        return usp_fail(err, USP_EINVAL, "%s", why);
+
+    *options = borrowed;
+    options->vocab = borrowed.vocab ? strdup(borrowed.vocab) : NULL;
+    options->encoding = borrowed.encoding ? strdup(borrowed.encoding) : NULL;
+    if ((borrowed.vocab && !options->vocab) || (borrowed.encoding && !options->encoding))
+        return usp_no_memory(err);
+
+    recipe->rules = (usp_cut_rules){ .split = options->split,
+                                     .delimiter = (uint8_t)options->delimiter,
+                                     .raw = usp_options_raw(options),
+                                     .max_record = (uint64_t)options->max_record,
+                                     .block_size = block_size };
+    recipe->conversion = usp_options_conversion(options);
+    recipe->end_token = options->tokens == USP_TOKENS_BYTES ? '\n' : (int32_t)options->end_token;
+    recipe->window_blocks = ((uint64_t)options->shuffle_window - 1) / block_size + 1;
+    int cores = usp_cpu_count();
+    recipe->threads = options->threads               ? (int)options->threads
+                      : cores < MOST_DEFAULT_THREADS ? cores
+                                                     : MOST_DEFAULT_THREADS;
+    if (recipe->conversion)
+        st = usp_encoding_check(recipe->conversion, err);
+    return st == USP_OK && options->vocab ? load_vocab(recipe, err) : st;
+}
+
+void usp_recipe_clear(usp_recipe *recipe)
+{
+    free((char *)recipe->options.vocab);
+    free((char *)recipe->options.encoding);
+    usp_vocab_free(recipe->vocab);
+}
+
+usp_status usp_recipe_splitter(const usp_recipe *recipe, usp_splitter *out, usp_error *err)
+{
+    *out =
+        (usp_splitter){ .rules = recipe->rules,
+                        .on_error = recipe->options.on_error,
+                        .targets = recipe->options.targets,
+                        .end_token = recipe->end_token,
+                        .tokenizer = { .kind = recipe->options.tokens, .vocab = recipe->vocab } };
+    return usp_tokenizer_init(&out->tokenizer) ? USP_OK : usp_no_memory(err);
+}
