@@ -1,0 +1,206 @@
+#include "cli/args.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "cli/output.h"
+
+enum { HELP_INDENT = 26, HELP_WIDTH = 80, MAX_NAME = 64 };
+
+bool args_every_option(const char *option)
+{
+    (void)option;
+    return true;
+}
+
+static size_t count_flags(const cli_command *command)
+{
+    size_t count = 0;
+    while (count < CLI_MAX_FLAGS && command->flags[count].name)
+        count++;
+    return count;
+}
+
+static const cli_flag *find_flag(const cli_command *command, const char *name)
+{
+    for (size_t i = 0; i < count_flags(command); i++)
+        if (strcmp(command->flags[i].name, name) == 0)
+            return &command->flags[i];
+    return NULL;
+}
+
+static const usp_option_info *find_option(const char *name)
+{
+    const usp_option_info *option;
+    for (size_t i = 0; (option = usp_option_at(i)); i++)
+        if (strcmp(option->name, name) == 0)
+            break;
+    return option;
+}
+
+static bool takes_option(const cli_command *command, const char *name)
+{
+    return command->takes && command->takes(name) && !find_flag(command, name);
+}
+
+/* Whether `typed` is the start of `name`, allowing _ for -. */
+static bool resembles(const char *typed, const char *name)
+{
+    size_t i = 0;
+    while (typed[i] && (typed[i] == '_' ? '-' : typed[i]) == name[i])
+        i++;
+    return i >= 3 && !typed[i];
+}
+
+static usp_status fail_unknown(const cli_command *command, const char *word, const char *name,
+                               usp_error *err)
+{
+    const char *meant = NULL;
+    const usp_option_info *option;
+    for (size_t i = 0; !meant && i < count_flags(command); i++)
+        if (resembles(name, command->flags[i].name))
+            meant = command->flags[i].name;
+    for (size_t i = 0; !meant && (option = usp_option_at(i)); i++)
+        if (takes_option(command, option->name) && resembles(name, option->name))
+            meant = option->name;
+    if (meant)
+        return usp_error_set(err, USP_EINVAL, "unknown flag %s: did you mean --%s?", word, meant);
+    return usp_error_set(err, USP_EINVAL, "%s has no flag %s", command->name, word);
+}
+
+/* `next` is the word after the flag, or NULL; *used_next tells whether it was the value. */
+static usp_status parse_flag(cli_args *args, const char *word, const char *next, bool *used_next,
+                             usp_error *err)
+{
+    const cli_command *command = args->command;
+    bool is_long = word[1] == '-';
+    const char *start = word + (is_long ? 2 : 1);
+    const char *value = strchr(start, '=');
+    char name[MAX_NAME];
+    (void)snprintf(name, sizeof name, "%.*s", (int)strcspn(start, "="), start);
+    if (value)
+        value++;
+
+    const cli_flag *flag = is_long ? find_flag(command, name) : NULL;
+    for (size_t i = 0; !is_long && i < count_flags(command); i++)
+        if (command->flags[i].letter == start[0] && !start[1])
+            flag = &command->flags[i];
+    const usp_option_info *option =
+        is_long && takes_option(command, name) ? find_option(name) : NULL;
+    if (!flag && !option)
+        return fail_unknown(command, word, name, err);
+
+    const char *argument = flag ? flag->argument : option->argument;
+    if (flag && !argument && value)
+        return usp_error_set(err, USP_EINVAL, "--%s takes no value", name);
+    if (!argument && !value)
+        value = "true";
+    *used_next = !value && next && strncmp(next, "--", 2) != 0;
+    if (*used_next)
+        value = next;
+    if (!value || !*value)
+        return usp_error_set(err, USP_EINVAL, "%s%s needs a value: %s", is_long ? "--" : "-", name,
+                             argument ? argument : "true|false");
+    if (!flag)
+        return usp_options_set(&args->options, name, value, err);
+    args->values[flag - command->flags] = value;
+    return USP_OK;
+}
+
+usp_status args_parse(const cli_command *command, int argc, char **argv, cli_args *args,
+                      usp_error *err)
+{
+    *args = (cli_args){ .command = command, .files = (const char *const *)argv };
+    usp_options_init(&args->options, sizeof args->options);
+    for (size_t i = 0; i < count_flags(command); i++)
+        args->values[i] = command->flags[i].fallback;
+
+    bool only_files = false;
+    for (int i = 0; i < argc; i++) {
+        char *word = argv[i];
+        if (only_files || word[0] != '-' || !word[1]) {
+            argv[args->file_count++] = word;
+        } else if (strcmp(word, "--") == 0) {
+            only_files = true;
+        } else if (strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0) {
+            args->help = true;
+            return USP_OK;
+        } else {
+            bool used_next = false;
+            usp_status st =
+                parse_flag(args, word, i + 1 < argc ? argv[i + 1] : NULL, &used_next, err);
+            if (st != USP_OK)
+                return st;
+            i += used_next;
+        }
+    }
+    if (!args->file_count)
+        return usp_error_set(err, USP_EINVAL, "%s needs a FILE%s", command->name,
+                             command->takes ? ", or - for standard input" : "");
+    return USP_OK;
+}
+
+usp_status args_count(const cli_args *args, size_t flag, int64_t *count, usp_error *err)
+{
+    const char *text = args->values[flag];
+    if (!text)
+        return USP_OK;
+    errno = 0;
+    long long value = strtoll(text, NULL, 10);
+    if (errno || text[strspn(text, "0123456789")])
+        return usp_error_set(err, USP_EINVAL, "--%s takes a whole number, 0 or more, not \"%s\"",
+                             args->command->flags[flag].name, text);
+    *count = value;
+    return USP_OK;
+}
+
+static void print_flag(const cli_flag *flag)
+{
+    char head[128], letter[8] = "", text[512];
+    if (flag->letter)
+        (void)snprintf(letter, sizeof letter, "-%c, ", flag->letter);
+    int column = snprintf(head, sizeof head, "  %s--%s%s%s", letter, flag->name,
+                          flag->argument ? " " : "", flag->argument ? flag->argument : "");
+    output_printf("%s", head);
+    if (flag->argument && flag->fallback && *flag->fallback)
+        (void)snprintf(text, sizeof text, "%s (default: %s)", flag->help, flag->fallback);
+    else
+        (void)snprintf(text, sizeof text, "%s", flag->help);
+
+    for (const char *word = text; *word; word += strspn(word, " ")) {
+        int size = (int)strcspn(word, " ");
+        if (word == text ? column + 2 > HELP_INDENT : column + 1 + size > HELP_WIDTH) {
+            output_printf("\n");
+            column = 0;
+        }
+        int gap = column < HELP_INDENT ? HELP_INDENT - column : 1;
+        output_printf("%*s%.*s", gap, "", size, word);
+        column += gap + size;
+        word += size;
+    }
+    output_printf("\n");
+}
+
+void args_print_help(const cli_command *command)
+{
+    output_printf("Usage: unspool %s %s\n\n%s\n\nFlags:\n", command->name, command->usage,
+                  command->description);
+    for (size_t i = 0; i < count_flags(command); i++)
+        print_flag(&command->flags[i]);
+
+    usp_options defaults;
+    usp_options_init(&defaults, sizeof defaults);
+    const usp_option_info *option;
+    for (size_t i = 0; (option = usp_option_at(i)); i++) {
+        if (!takes_option(command, option->name))
+            continue;
+        char value[MAX_NAME], shown[4 * MAX_NAME];
+        usp_options_get(&defaults, option->name, value, sizeof value);
+        usp_escape(value, strlen(value), shown, sizeof shown);
+        print_flag(&(cli_flag){ option->name, 0, option->argument, shown, option->help });
+    }
+    print_flag(&(cli_flag){ .name = "help", .letter = 'h', .help = "show this help" });
+    output_printf("\nExample:\n  %s\n", command->example);
+}

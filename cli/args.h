@@ -1,0 +1,19 @@
+/* Parses a command's arguments and prints its help, both from the same tables. */
+#ifndef CLI_ARGS_H
+#define CLI_ARGS_H
+
+#include "cli/command.h"
+
+/* `argv` holds what follows the command's name. The files are moved to its front. */
+usp_status args_parse(const cli_command *command, int argc, char **argv, cli_args *args,
+                      usp_error *err);
+
+/* Reads one of the command's own flags as a count. If it is unset, *count stays as it was. */
+usp_status args_count(const cli_args *args, size_t flag, int64_t *count, usp_error *err);
+
+void args_print_help(const cli_command *command);
+
+/* For cli_command.takes. */
+bool args_every_option(const char *option);
+
+#endif

@@ -1,0 +1,127 @@
+#include "cli/jsonl.h"
+
+#include <jansson.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "cli/numbers.h"
+#include "cli/output.h"
+
+/* JSON holds only Unicode, so the stray bytes of a path that is not UTF-8 are spelled \xNN. */
+static json_t *encode_key(usp_string key)
+{
+    json_t *string = json_stringn(key.data, key.size);
+    if (string)
+        return string;
+    size_t capacity = 4 * key.size + 1;
+    char *escaped = malloc(capacity);
+    if (escaped)
+        string = json_stringn(escaped, usp_escape(key.data, key.size, escaped, capacity));
+    free(escaped);
+    return string;
+}
+
+static int append(const char *data, size_t size, void *unused)
+{
+    (void)unused;
+    output_bytes(data, size);
+    return 0;
+}
+
+static void put_text(const char *text)
+{
+    output_bytes(text, strlen(text));
+}
+
+static void put_name(const char *name)
+{
+    put_text(",\"");
+    put_text(name);
+    put_text("\":");
+}
+
+static void put_keys(const char *name, const usp_string *keys, size_t rows)
+{
+    json_t *array = json_array();
+    bool ok = array != NULL;
+    for (size_t row = 0; ok && row < rows; row++)
+        ok = json_array_append_new(array, encode_key(keys[row])) == 0;
+    put_name(name);
+    if (!ok || json_dump_callback(array, append, NULL, JSON_COMPACT) != 0)
+        output_out_of_memory();
+    json_decref(array);
+}
+
+/* Elements [first, first + count) of an array, in brackets. `count` is at least 1. */
+static void put_list(usp_dtype dtype, const void *data, size_t first, size_t count)
+{
+    char *to = output_reserve(1 + count * NUMBERS_ROOM);
+    if (!to)
+        return;
+    *to++ = '[';
+    if (dtype == USP_INT32) {
+        to = numbers_int32_list(to, (const int32_t *)data + first, count);
+    } else {
+        for (size_t i = first; i < first + count; i++) {
+            to = dtype == USP_INT64 ? numbers_int(to, ((const int64_t *)data)[i])
+                                    : numbers_float(to, ((const float *)data)[i]);
+            *to++ = ',';
+        }
+    }
+    to[-1] = ']';
+    output_commit(to);
+}
+
+/* A field that this kind of batch does not have is NULL, and is left out. */
+static void put_vector(const char *name, usp_dtype dtype, const void *data, size_t rows)
+{
+    if (!data)
+        return;
+    put_name(name);
+    put_list(dtype, data, 0, rows);
+}
+
+static void put_matrix(const char *name, usp_dtype dtype, const void *data, size_t rows,
+                       size_t steps)
+{
+    if (!data)
+        return;
+    put_name(name);
+    for (size_t row = 0; row < rows; row++) {
+        output_bytes(row ? "," : "[", 1);
+        put_list(dtype, data, row * steps, steps);
+    }
+    put_text("]");
+}
+
+usp_status jsonl_write(usp_batch *batch, usp_error *err)
+{
+    size_t rows = (size_t)usp_batch_size(batch), steps = (size_t)usp_batch_num_unroll(batch);
+    const usp_tensor *tokens = usp_batch_sequences(batch, "tokens");
+    const usp_tensor *targets = usp_batch_sequences(batch, "targets");
+    const int32_t *position = usp_batch_position(batch);
+    const usp_string *keys, *next_keys = NULL;
+    usp_status st = usp_batch_key(batch, &keys, err);
+    if (st == USP_OK && !position)
+        st = usp_batch_next_key(batch, &next_keys, err);
+    if (st != USP_OK)
+        return st;
+
+    char step[NUMBERS_ROOM];
+    put_text("{\"step\":");
+    output_bytes(step, (size_t)(numbers_int(step, usp_batch_step(batch)) - step));
+    put_keys("key", keys, rows);
+    if (next_keys)
+        put_keys("next_key", next_keys, rows);
+    put_vector("sequence", USP_INT32, usp_batch_sequence(batch), rows);
+    put_vector("sequence_count", USP_INT32, usp_batch_sequence_count(batch), rows);
+    put_vector("length", USP_INT32, usp_batch_length(batch), rows);
+    put_vector("total_length", USP_INT32, usp_batch_total_length(batch), rows);
+    put_vector("insertion_index", USP_INT64, usp_batch_insertion_index(batch), rows);
+    put_vector("epoch", USP_INT32, usp_batch_epoch(batch), rows);
+    put_matrix("tokens", tokens->dtype, tokens->data, rows, steps);
+    put_matrix("targets", tokens->dtype, targets ? targets->data : NULL, rows, steps);
+    put_matrix("position", USP_INT32, position, rows, steps);
+    put_text("}\n");
+    return output_flush_if_full(err);
+}

@@ -1,0 +1,118 @@
+/* Chooses the command, and turns its result into a message and an exit status. */
+#include <fcntl.h>
+#include <signal.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "cli/args.h"
+#include "cli/output.h"
+#include "cli/report.h"
+#include "cli/signals.h"
+
+enum { EXIT_DONE, EXIT_FAILED, EXIT_USAGE };
+
+static const cli_command *const commands[] = { &cli_batch, &cli_peek, &cli_vocab, &cli_state,
+                                               NULL };
+
+static const cli_command *find_command(const char *name)
+{
+    const cli_command *const *command = commands;
+    while (*command && strcmp((*command)->name, name) != 0)
+        command++;
+    return *command;
+}
+
+static void print_help(void)
+{
+    output_printf("Usage: unspool COMMAND [ARGUMENTS]\n\n"
+                  "Streams large text files into unrolled batches for recurrent models.\n\n"
+                  "Commands:\n");
+    for (const cli_command *const *command = commands; *command; command++)
+        output_printf("  %-7s%s\n", (*command)->name, (*command)->summary);
+    output_printf("\n'unspool COMMAND --help' lists a command's flags, and 'unspool --version'\n"
+                  "shows the version. Exit status: 0 done, 1 failed, 2 wrong usage, 128 + n after\n"
+                  "signal n.\n\nExample:\n  %s\n",
+                  cli_peek.example);
+}
+
+static usp_status run_command(const cli_command *command, int argc, char **argv, usp_error *err)
+{
+    cli_args args;
+    usp_status st = args_parse(command, argc, argv, &args, err);
+    if (st != USP_OK)
+        return st;
+    if (args.help) {
+        args_print_help(command);
+        return USP_OK;
+    }
+    args.options.warn = report_warning;
+    return command->run(&args, err);
+}
+
+static usp_status run_without_command(int argc, char **argv, usp_error *err)
+{
+    if (argc < 2)
+        return usp_error_set(err, USP_EINVAL, "a command is needed: batch, peek, vocab or state");
+    const char *word = argv[1];
+    if (strcmp(word, "--version") == 0) {
+        output_printf("unspool %s\n", usp_version());
+    } else if (strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0 ||
+               strcmp(word, "help") == 0) {
+        const cli_command *topic = argc > 2 ? find_command(argv[2]) : NULL;
+        if (topic)
+            args_print_help(topic);
+        else
+            print_help();
+    } else {
+        return usp_error_set(err, USP_EINVAL,
+                             "\"%s\" is not a command: start with batch, peek, vocab or state",
+                             word);
+    }
+    return USP_OK;
+}
+
+/* A closed standard descriptor would be reused for some file. This fills it with one that fails
+ * in the same way. */
+static void hold_standard_descriptors(void)
+{
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        if (fcntl(fd, F_GETFD) < 0)
+            (void)open("/dev/null", fd == STDIN_FILENO ? O_WRONLY : O_RDONLY);
+}
+
+static int conclude(const cli_command *command, usp_status st, const usp_error *err)
+{
+    int number = signals_caught();
+    if (output_reader_left()) {
+        report_status("");
+        return SIGNALS_EXIT_BASE + (number ? number : SIGPIPE);
+    }
+    if (st == USP_EINVAL) {
+        report_line("%s (see 'unspool %s%s--help')", err->message, command ? command->name : "",
+                    command ? " " : "");
+        return EXIT_USAGE;
+    }
+    if (st != USP_OK)
+        report_line("%s", err->message);
+    if (number && (st == USP_OK || st == USP_ECANCELLED))
+        return SIGNALS_EXIT_BASE + number;
+    return st == USP_OK ? EXIT_DONE : EXIT_FAILED;
+}
+
+int main(int argc, char **argv)
+{
+    hold_standard_descriptors();
+    usp_error err;
+    if (signals_start(&err) != USP_OK)
+        return conclude(NULL, err.status, &err);
+
+    const cli_command *command = argc > 1 ? find_command(argv[1]) : NULL;
+    usp_status st = command ? run_command(command, argc - 2, argv + 2, &err)
+                            : run_without_command(argc, argv, &err);
+    /* The good output before a failure is still delivered. */
+    usp_status flushed = output_flush(st == USP_OK ? &err : NULL);
+    int status = conclude(command, st == USP_OK ? flushed : st, &err);
+    output_free();
+    signals_stop();
+    return status;
+}
