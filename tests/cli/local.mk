@@ -1,0 +1,12 @@
+EXTRA_DIST += \
+	tests/cli/conftest.py \
+	tests/cli/harness.py \
+	tests/cli/test_bad_input.py \
+	tests/cli/test_batch.py \
+	tests/cli/test_peek.py \
+	tests/cli/test_resume.py \
+	tests/cli/test_signals.py \
+	tests/cli/test_state.py \
+	tests/cli/test_terminal.py \
+	tests/cli/test_usage.py \
+	tests/cli/test_vocab.py
