@@ -12,6 +12,8 @@ LT_INIT([disable-static])
 
 PKG_CHECK_MODULES([STREAM], [zlib liblz4 libzstd >= 1.4 libxxhash >= 0.8 libutf8proc])
 PKG_CHECK_MODULES([BLAS], [openblas])
+dnl As system headers, so that our warnings and lint do not apply to them.
+BLAS_CFLAGS=$(echo " $BLAS_CFLAGS" | sed 's/ -I/ -isystem /g')
 PKG_CHECK_MODULES([JSON], [jansson])
 PKG_CHECK_MODULES([CMOCKA], [cmocka], [have_cmocka=yes], [have_cmocka=no])
 AM_CONDITIONAL([HAVE_CMOCKA], [test "$have_cmocka" = yes])

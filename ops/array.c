@@ -220,16 +220,14 @@ static usp_status reshape_shape(const usp_call *call, usp_error *err)
     if (open_out > 1 || (open_out && !want))
         return usp_fail(err, USP_EINVAL, "the unknown size of %s cannot be worked out",
                         usp_tensor_text(out).text);
-    if (open_in && have) {
-        if (open_out || want % have == 0)
-            return USP_OK;
-    } else if (open_out ? have % want == 0 : have == want) {
-        for (int i = 0; i < out->rank; i++)
-            if (out->shape[i] == USP_ANY)
-                out->shape[i] = have / want;
-        return USP_OK;
-    }
-    return usp_mismatch("element counts differ", call->in[0], out, err);
+    if (open_in && have && (open_out || want % have == 0))
+        return USP_OK; /* only the run can tell */
+    if ((open_in && have) || (open_out ? have % want != 0 : have != want))
+        return usp_mismatch("element counts differ", call->in[0], out, err);
+    for (int i = 0; open_out && i < out->rank; i++)
+        if (out->shape[i] == USP_ANY)
+            out->shape[i] = have / want;
+    return USP_OK;
 }
 
 const usp_op usp_array_ops[] = {

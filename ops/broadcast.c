@@ -46,7 +46,7 @@ static int join_axes(const usp_call *call, axis *axes)
         if (next.size == 1)
             continue;
         bool joins = count > 0;
-        for (size_t i = 0; i < call->in_count; i++) {
+        for (size_t i = 0; i < call->in_count && i < USP_MAX_OPERANDS; i++) {
             size_t own = (size_t)size_from_end(call->in[i], back);
             next.stride[i] = own == 1 ? 0 : inner[i];
             inner[i] *= own;

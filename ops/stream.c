@@ -111,8 +111,8 @@ static usp_status take_batch(void *context, int64_t timeout_ms, usp_error *err)
     return st;
 }
 
-/* A state that this run will save and that the batch in hand lacks, or NULL. */
-static const char *new_save(const usp_call *call, const stream *s, bool any)
+/* A state that this run will save, or NULL: any one, or one that the batch in hand lacks. */
+static const char *state_to_save(const usp_call *call, const stream *s, bool any)
 {
     for (size_t i = 0; i < call->run->node_count; i++) {
         const usp_node *node = call->run->nodes[i];
@@ -132,9 +132,9 @@ static usp_status choose_batch(const usp_call *call, stream *s, usp_error *err)
         usp_pipeline_progress(s->pipeline)->steps <= usp_batch_step(s->batch))
         drop_batch(s);
 
-    if (s->delivered && new_save(call, s, false))
+    if (s->delivered && state_to_save(call, s, false))
         return USP_OK;
-    const char *blind = call->observed ? NULL : new_save(call, s, true);
+    const char *blind = call->observed ? NULL : state_to_save(call, s, true);
     if (blind && !s->delivered)
         return usp_fail(err, USP_ESTATE,
                         "saving state '%s' alone would skip a batch that no run has read; "

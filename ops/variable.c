@@ -91,7 +91,7 @@ static usp_status spare_version(store *s, const usp_tensor *value, version **out
         s->versions = v;
     }
     *out = v;
-    if (usp_tensor_alike(&v->tensor, value))
+    if (v->tensor.data && usp_tensor_alike(&v->tensor, value))
         return USP_OK;
     usp_tensor_free(&v->tensor);
     return usp_tensor_new(value->dtype, value->rank, value->shape, &v->tensor, err);

@@ -82,8 +82,8 @@ typedef struct usp_run {
     usp_list targets; /* nodes to run for their effect */
 } usp_run;
 
-/* Runs the nodes that the fetches and targets need, each once. The timeout bounds the time until
- * the last wait for input ends; it never cuts arithmetic short.
+/* Runs the nodes that the fetches and targets need, each once. The timeout counts from the start
+ * of the run and ends a wait for input; it never cuts arithmetic short.
  *
  * `results` has one tensor per fetch. Start with zeroed ones and pass them again: a result with the
  * right dtype and shape is overwritten, and any other is freed and replaced. Numbers may also go to

@@ -1,5 +1,5 @@
-/* Executes a plan. Whatever can fail comes before the commits, and results are written after them,
- * so a run either delivers its results and commits, or does neither. */
+/* Executes a plan. Results are staged before the commits and written after them, so nothing is
+ * committed by a run that could not deliver, and a failed run leaves the results alone. */
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -159,24 +159,21 @@ static usp_status stage_result(usp_frame *frame, size_t i, const usp_tensor *res
     const usp_plan *plan = frame->plan;
     const usp_tensor *value = &frame->slots[plan->fetches[i]];
     delivery *d = &frame->deliveries[i];
-    d->from = NULL;
-    if (!result->data || value->dtype == USP_STRING || !usp_tensor_alike(result, value)) {
-        if (result->data && !result->owner)
-            return usp_fail(err, USP_EINVAL, "result %zu: %s cannot go to your memory for %s", i,
-                            usp_tensor_text(value).text, usp_tensor_text(result).text);
-        return usp_tensor_copy(value, &d->replacement, err);
+    size_t bytes = usp_tensor_bytes(value);
+    d->from = bytes ? value->data : NULL;
+    if (bytes && plan->slots[plan->fetches[i]].root < plan->feed_count) {
+        usp_status st = reserve(&d->spare, bytes, err);
+        if (st != USP_OK)
+            return st;
+        d->from = memcpy(d->spare.data, value->data, bytes);
     }
 
-    size_t bytes = usp_tensor_bytes(value);
-    if (!bytes)
+    if (result->data && value->dtype != USP_STRING && usp_tensor_alike(result, value))
         return USP_OK;
-    d->from = value->data;
-    if (plan->slots[plan->fetches[i]].root >= plan->feed_count)
-        return USP_OK;
-    usp_status st = reserve(&d->spare, bytes, err);
-    if (st == USP_OK)
-        d->from = memcpy(d->spare.data, value->data, bytes);
-    return st;
+    if (result->data && !result->owner)
+        return usp_fail(err, USP_EINVAL, "result %zu: %s cannot go to your memory for %s", i,
+                        usp_tensor_text(value).text, usp_tensor_text(result).text);
+    return usp_tensor_copy(value, &d->replacement, err);
 }
 
 static void deliver(delivery *d, usp_tensor *result)

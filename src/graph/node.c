@@ -77,7 +77,7 @@ static usp_status infer(usp_node *node, const usp_node_spec *spec, usp_error *er
     }
     node->settled = true;
     for (size_t i = 0; i < node->input_count; i++) {
-        in[i] = &node->inputs[i]->type;
+        in[i] = &spec->inputs.items[i]->type;
         node->settled &= is_settled(in[i]);
     }
     out[0] = spec->type;

@@ -1,0 +1,25 @@
+check_LTLIBRARIES += libgraphfixture.la
+libgraphfixture_la_SOURCES = tests/graph/fixture.c tests/graph/fixture.h
+GRAPH_TEST_LIBS = libgraphfixture.la libgraph.la $(LDADD) $(BLAS_LIBS)
+
+check_PROGRAMS += tests/graph/test_build
+tests_graph_test_build_LDADD = $(GRAPH_TEST_LIBS)
+
+check_PROGRAMS += tests/graph/test_ops
+tests_graph_test_ops_LDADD = $(GRAPH_TEST_LIBS)
+
+check_PROGRAMS += tests/graph/test_session
+tests_graph_test_session_LDADD = $(GRAPH_TEST_LIBS)
+
+check_PROGRAMS += tests/graph/test_memory
+tests_graph_test_memory_LDADD = $(GRAPH_TEST_LIBS)
+tests_graph_test_memory_LDFLAGS = -Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc
+
+check_PROGRAMS += tests/graph/test_stream
+tests_graph_test_stream_LDADD = $(GRAPH_TEST_LIBS)
+
+check_PROGRAMS += tests/graph/test_cells
+tests_graph_test_cells_LDADD = $(GRAPH_TEST_LIBS)
+
+check_PROGRAMS += tests/graph/test_example
+EXTRA_tests_graph_test_example_DEPENDENCIES = examples/stateful_rnn$(EXEEXT)

@@ -1,0 +1,161 @@
+/* The linker sends the library's allocations here, to be counted or failed. */
+#include "tests/graph/fixture.h"
+
+#define S USP_SHAPE
+
+static size_t allocations, allocated_bytes, fail_at;
+
+void *__real_malloc(size_t size);
+void *__real_calloc(size_t count, size_t size);
+void *__real_realloc(void *old, size_t size);
+
+static bool granted(size_t size)
+{
+    allocated_bytes += size;
+    return ++allocations != fail_at;
+}
+
+void *__wrap_malloc(size_t size)
+{
+    return granted(size) ? __real_malloc(size) : NULL;
+}
+
+void *__wrap_calloc(size_t count, size_t size)
+{
+    return granted(count * size) ? __real_calloc(count, size) : NULL;
+}
+
+void *__wrap_realloc(void *old, size_t size)
+{
+    return granted(size) ? __real_realloc(old, size) : NULL;
+}
+
+static void a_repeated_run_allocates_nothing(void **state)
+{
+    (void)state;
+    usp_value *x = usp_placeholder(graph, "x", USP_FLOAT32, S(USP_ANY, 2)), *parts[2];
+    usp_value *w = usp_variable(graph, "w", USP_FLOAT32, S(2, 2));
+    feed(x, TENSOR(USP_FLOAT32, S(3, 2), 1, 2, 3, 4, 5, 6));
+    assert_ok(RUN(usp_assign(w, usp_slice(x, 0, 0, 2))));
+    usp_split(usp_sigmoid(usp_matmul(x, w)), 1, 2, parts);
+    usp_value *y = usp_select(usp_less(parts[0], parts[1]), x, usp_tanh(x));
+    usp_value *learn = usp_assign_add(w, usp_matmul_transposed(x, true, y, false));
+
+    for (int i = 0; i < 10; i++) {
+        allocations = 0;
+        assert_ok(run(USP_LIST(y, x), USP_LIST(learn)));
+        assert_ok(FETCH(y, x)); /* another plan in between */
+        assert_true(i ? allocations == 0 : allocations > 0);
+    }
+}
+
+static void a_chain_reuses_its_buffers(void **state)
+{
+    (void)state;
+    enum { SIZE = 100000 };
+    static float zeros[SIZE];
+    usp_tensor big = { .dtype = USP_FLOAT32, .rank = 1, .shape = { SIZE }, .data = zeros };
+    usp_value *x = feed(usp_placeholder(graph, "x", USP_FLOAT32, S(USP_ANY)), &big);
+    for (int i = 0; i < 100; i++)
+        x = usp_reshape(usp_add(x, usp_scalar(graph, USP_FLOAT32, 1)), S(USP_ANY));
+    allocated_bytes = 0;
+    assert_value(usp_at(x, 0, SIZE - 1), "float32[]", 100);
+    assert_true(allocated_bytes < 3 * sizeof zeros);
+}
+
+/* One row and one step a batch, of the sequence "x", with the state "sum". */
+static usp_saver *saver_of(const usp_tensor *steps)
+{
+    usp_saver_options options = {
+        .size = sizeof options,
+        .batch_size = 1,
+        .num_unroll = 1,
+        .sequences = &(usp_field){ .name = "x", .dtype = USP_INT32 },
+        .sequence_count = 1,
+        .states = &(usp_field){ .name = "sum", .dtype = USP_INT32 },
+        .state_count = 1,
+    };
+    usp_sequence sequence = { .key = "k", .sequences = steps };
+    usp_saver *saver = NULL;
+    assert_ok(usp_saver_new(&options, &saver, &test_err));
+    assert_ok(usp_saver_insert(saver, &sequence, 0, &test_err));
+    usp_saver_close(saver);
+    return saver;
+}
+
+static void a_step_of_a_stream_allocates_nothing(void **state)
+{
+    (void)state;
+    usp_saver *saver = saver_of(TENSOR(USP_INT32, S(8), 1, 2, 3, 4, 5, 6, 7, 8));
+    usp_value *batch = usp_saver_batch(graph, saver);
+    usp_value *sum =
+        usp_add(usp_state_of(batch, "sum"), usp_at(usp_sequences_of(batch, "x"), 1, 0));
+    usp_value *save = usp_save_state(batch, "sum", sum);
+    for (int i = 0; i < 8; i++) {
+        if (i == 2)
+            allocations = 0;
+        assert_ok(run(USP_LIST(sum), USP_LIST(save)));
+    }
+    assert_int_equal(allocations, 0);
+    assert_tensor(results, "int32[1]", 36);
+    usp_saver_free(saver);
+}
+
+/* Runs again after running out of memory, which must have lost nothing. */
+static usp_status run_twice(usp_session *s, const usp_run *request)
+{
+    usp_status st = usp_session_run(s, request, results, 0, &test_err);
+    return st == USP_ENOMEM ? usp_session_run(s, request, results, 0, &test_err) : st;
+}
+
+static void sum_a_stream(usp_graph *g, usp_saver *saver)
+{
+    usp_value *batch = usp_saver_batch(g, saver), *v = usp_variable(g, "v", USP_STRING, S(1));
+    usp_value *x = usp_at(usp_sequences_of(batch, "x"), 1, 0);
+    usp_value *sum = usp_add(usp_state_of(batch, "sum"), usp_mul(x, usp_scalar(g, USP_INT32, 2)));
+    usp_run step = { .fetches = USP_LIST(usp_named("sum", sum), usp_assign(v, usp_key_of(batch))),
+                     .targets = USP_LIST(usp_save_state(batch, "sum", sum)) };
+    usp_session *s = NULL;
+    usp_status st = usp_session_new(g, &s, &test_err);
+    if (st != USP_OK) {
+        assert_fails(st, USP_ENOMEM, "out of memory");
+        return;
+    }
+    assert_ok(run_twice(s, &step));
+    assert_tensor(results, "int32[1]", 2);
+    assert_ok(run_twice(s, &step));
+    assert_tensor(results, "int32[1]", 22);
+    assert_string_equal(joined(&results[1]), "00001_of_00002:k|");
+    assert_int_equal(run_twice(s, &step), USP_END);
+    usp_session_free(s);
+}
+
+static void each_allocation_may_fail(void **state)
+{
+    (void)state;
+    size_t n = 0;
+    do {
+        usp_saver *saver = saver_of(TENSOR(USP_INT32, S(2), 1, 10));
+        usp_graph *g = NULL;
+        usp_tensor_free(&results[0]);
+        allocations = 0;
+        fail_at = ++n;
+        if (usp_graph_new(&g, NULL) == USP_OK)
+            sum_a_stream(g, saver);
+        fail_at = 0;
+        usp_graph_free(g);
+        usp_saver_free(saver);
+    } while (allocations >= n);
+    assert_true(n > 50);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        graph_test(a_repeated_run_allocates_nothing),
+        graph_test(a_chain_reuses_its_buffers),
+        graph_test(a_step_of_a_stream_allocates_nothing),
+        graph_test(each_allocation_may_fail),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
