@@ -17,7 +17,8 @@ BLAS_CFLAGS=$(echo " $BLAS_CFLAGS" | sed 's/ -I/ -isystem /g')
 PKG_CHECK_MODULES([JSON], [jansson])
 PKG_CHECK_MODULES([CMOCKA], [cmocka], [have_cmocka=yes], [have_cmocka=no])
 AM_CONDITIONAL([HAVE_CMOCKA], [test "$have_cmocka" = yes])
-AC_SEARCH_LIBS([expf], [m])
+dnl Not searched for: with -Werror in CFLAGS, a probe for a built-in function does not compile.
+LIBS="-lm $LIBS"
 
 AC_CONFIG_FILES([Makefile unspool.pc unspool-graph.pc])
 AC_OUTPUT

@@ -64,8 +64,9 @@ static void a_chain_reuses_its_buffers(void **state)
 }
 
 /* One row and one step a batch, of the sequence "x", with the state "sum". */
-static usp_saver *saver_of(const usp_tensor *steps)
+static usp_saver *saver_of(size_t count)
 {
+    static const int32_t steps[8 + USP_BLOCK_SLACK] = { 1, 10, 3, 4, 5, 6, 7, 8 };
     usp_saver_options options = {
         .size = sizeof options,
         .batch_size = 1,
@@ -74,11 +75,17 @@ static usp_saver *saver_of(const usp_tensor *steps)
         .sequence_count = 1,
         .states = &(usp_field){ .name = "sum", .dtype = USP_INT32 },
         .state_count = 1,
+        .key_prefixes = &(const char *){ "k" },
+        .key_prefix_count = 1,
     };
-    usp_sequence sequence = { .key = "k", .sequences = steps };
+    /* As a pipeline inserts: the saver allocates for the keys of single sequences. */
+    static usp_span span;
+    static const void *const data = steps;
+    span.length = (uint32_t)count;
+    usp_block block = { .steps = &data, .spans = &span, .count = 1 };
     usp_saver *saver = NULL;
     assert_ok(usp_saver_new(&options, &saver, &test_err));
-    assert_ok(usp_saver_insert(saver, &sequence, 0, &test_err));
+    assert_ok(usp_saver_insert_block(saver, &block, 0, &test_err));
     usp_saver_close(saver);
     return saver;
 }
@@ -86,7 +93,7 @@ static usp_saver *saver_of(const usp_tensor *steps)
 static void a_step_of_a_stream_allocates_nothing(void **state)
 {
     (void)state;
-    usp_saver *saver = saver_of(TENSOR(USP_INT32, S(8), 1, 2, 3, 4, 5, 6, 7, 8));
+    usp_saver *saver = saver_of(8);
     usp_value *batch = usp_saver_batch(graph, saver);
     usp_value *sum =
         usp_add(usp_state_of(batch, "sum"), usp_at(usp_sequences_of(batch, "x"), 1, 0));
@@ -97,7 +104,7 @@ static void a_step_of_a_stream_allocates_nothing(void **state)
         assert_ok(run(USP_LIST(sum), USP_LIST(save)));
     }
     assert_int_equal(allocations, 0);
-    assert_tensor(results, "int32[1]", 36);
+    assert_tensor(results, "int32[1]", 44);
     usp_saver_free(saver);
 }
 
@@ -125,7 +132,7 @@ static void sum_a_stream(usp_graph *g, usp_saver *saver)
     assert_tensor(results, "int32[1]", 2);
     assert_ok(run_twice(s, &step));
     assert_tensor(results, "int32[1]", 22);
-    assert_string_equal(joined(&results[1]), "00001_of_00002:k|");
+    assert_string_equal(joined(&results[1]), "00001_of_00002:k0|");
     assert_int_equal(run_twice(s, &step), USP_END);
     usp_session_free(s);
 }
@@ -135,7 +142,7 @@ static void each_allocation_may_fail(void **state)
     (void)state;
     size_t n = 0;
     do {
-        usp_saver *saver = saver_of(TENSOR(USP_INT32, S(2), 1, 10));
+        usp_saver *saver = saver_of(2);
         usp_graph *g = NULL;
         usp_tensor_free(&results[0]);
         allocations = 0;
