@@ -27,7 +27,7 @@ lint_tidy() {
     # The flags hold paths from the build folder. The filter drops a count of hidden warnings.
     sources -name '*.c' | (cd build/lint &&
         xargs -0r -P"${jobs:?}" -I{} clang-tidy --quiet ../../{} -- "${flags[@]}" 2>&1) |
-        sed -E '/^[0-9]+ warnings? generated\.$/d; s,^.*/build/lint/\.\./\.\./(\./)?,,; s,^\.\./\.\./,,'
+        sed -E '/^[0-9]+ .* generated\.$/d; s,^(/.*/build/lint/)?\.\./\.\./(\./)*,,'
 }
 
 lint_ruff() {
