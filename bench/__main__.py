@@ -1,0 +1,73 @@
+"""Measures build/unspool against its targets, and prints a Markdown table."""
+
+import argparse
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from bench.corpora import Corpus
+from bench.measure import BUILD, MB, BenchError, hardware
+from bench.rows import ROWS, Result, Setting
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
+    parser.add_argument("rows", nargs="*", metavar="ROW", help=f"{', '.join(ROWS)} (default: all)")
+    parser.add_argument("--runs", type=int, default=9, metavar="N", help="of each side (9)")
+    parser.add_argument("--size", type=int, default=200, metavar="MB", help="of each corpus (200)")
+    arguments = parser.parse_args()
+    for row in arguments.rows:
+        if row not in ROWS:
+            parser.error(f"no row {row!r}; the rows are {', '.join(ROWS)}")
+    if min(arguments.runs, arguments.size) < 1:
+        parser.error("--runs and --size must be at least 1")
+    return arguments
+
+
+def print_cells(*cells: str) -> None:
+    print("|", " | ".join(cells), "|", flush=True)
+
+
+def print_result(result: Result) -> None:
+    print_cells(
+        result.job,
+        f"{result.corpus.name}, {result.corpus.size() / MB:.0f} MB",
+        result.ours,
+        result.peer,
+        "" if result.ratio is None else f"{result.ratio:.3f}",
+        result.target,
+        {None: "", True: "pass", False: "**miss**"}[result.met],
+    )
+
+
+def main() -> None:
+    arguments = parse_arguments()
+    os.environ.pop("UNSPOOL_CPU", None)
+    results: list[Result] = []
+    with tempfile.TemporaryDirectory(dir=BUILD) as scratch:
+        corpora = Corpus("bible-kjv", arguments.size), Corpus("dict-gcide", arguments.size)
+        setting = Setting(*corpora, arguments.runs, Path(scratch))
+        for row in arguments.rows or ROWS:
+            print(f"== Measuring {row}", file=sys.stderr)
+            results += ROWS[row](setting)
+
+    print(f"{hardware()}.")
+    print(f"Warm cache, `--format null`, whole-process wall time, medians of {setting.runs} runs")
+    print("in turn with the peer. Speeds count decoded bytes.\n")
+    print_cells("Job", "Text", "unspool", "Peer", "Ratio", "Target", "Result")
+    print_cells("---", "---", "--:", "--:", "--:", "---", "---")
+    for result in results:
+        print_result(result)
+    verdicts = [result.met for result in results if result.met is not None]
+    print(f"\n{sum(verdicts)} of {len(verdicts)} targets met.")
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except (BenchError, OSError, subprocess.CalledProcessError) as error:
+        sys.exit(f"bench: {error}")
+    except KeyboardInterrupt:
+        sys.exit(130)

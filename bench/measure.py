@@ -1,0 +1,62 @@
+"""Runs programs, and takes their time and memory."""
+
+import os
+import shlex
+import statistics
+import subprocess
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+BUILD = Path(__file__).parents[1] / "build"
+UNSPOOL = BUILD / "unspool"
+MB = 1_000_000
+
+Command = Sequence[str | Path]
+
+
+class BenchError(Exception):
+    pass
+
+
+def run(command: Command) -> "subprocess.CompletedProcess[bytes]":
+    result = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, check=False)
+    if result.returncode:
+        said = result.stderr.decode(errors="replace")
+        raise BenchError(f"{shlex.join(map(str, command))}: status {result.returncode}\n{said}")
+    return result
+
+
+def batch(path: Path, *flags: str | Path) -> Command:
+    return [UNSPOOL, "batch", path, "--format", "null", *flags]
+
+
+def seconds(command: Command) -> float:
+    """The wall time of the whole process."""
+    start = time.perf_counter()
+    run(command)
+    return time.perf_counter() - start
+
+
+def alternate(
+    ours: Callable[[], float], peer: Callable[[], float], runs: int
+) -> tuple[float, float]:
+    """Medians of runs in turn, so that drift hits both. A first pair warms the cache."""
+    pairs = [(ours(), peer()) for _ in range(runs + 1)][1:]
+    return statistics.median(a for a, _ in pairs), statistics.median(b for _, b in pairs)
+
+
+def peak_bytes(command: Command) -> int:
+    """A child's peak starts at its parent's size, so a small program is the parent."""
+    return int(run(["/usr/bin/time", "-f", "%M", *command]).stderr.split()[-1]) * 1024
+
+
+def hardware() -> str:
+    lines = Path("/proc/cpuinfo").read_text().splitlines()
+    cpu = {key.strip(): value.strip() for key, _, value in (line.partition(":") for line in lines)}
+    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    return (
+        f"{cpu.get('model name', os.uname().machine)}, "
+        f"{'with' if 'avx2' in cpu.get('flags', '').split() else 'without'} AVX2, "
+        f"{len(os.sched_getaffinity(0))} cores, {memory / 2**30:.0f} GiB"
+    )

@@ -1,0 +1,179 @@
+"""The jobs that are measured, and what each must reach."""
+
+import re
+import shutil
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+from bench.corpora import COMPRESSORS, Corpus
+from bench.measure import (
+    BUILD,
+    MB,
+    UNSPOOL,
+    BenchError,
+    Command,
+    alternate,
+    batch,
+    peak_bytes,
+    run,
+    seconds,
+)
+
+
+class Result(NamedTuple):
+    job: str
+    corpus: Corpus
+    ours: str
+    peer: str = ""
+    ratio: float | None = None
+    target: str = ""
+    met: bool | None = None  # None for a figure that is only for information
+
+
+@dataclass(frozen=True)
+class Setting:
+    prose: Corpus
+    short_lines: Corpus
+    runs: int
+    scratch: Path
+
+
+PEERS: dict[str, tuple[str, Command]] = {
+    "plain": ("`wc -l`", ["wc", "-l"]),
+    "gzip": ("zlib inflate", [BUILD / "bench/inflate"]),
+    "lz4": ("`lz4 -t`", ["lz4", "-q", "-t"]),
+    "zstd": ("`zstd -t`", ["zstd", "-q", "-t"]),
+}
+
+
+def throughput(
+    job: str,
+    target: float | None,
+    setting: Setting,
+    codec: str = "plain",
+    flags: Command = (),
+    words: bool = False,
+    portable: bool = False,
+) -> Iterator[Result]:
+    peer_name, peer = PEERS[codec]
+    for corpus in (setting.prose, setting.short_lines):
+        path = corpus.file(codec)
+        command = batch(path, *flags)
+        if words:
+            command = [*command, "--tokens", "words", "--vocab", corpus.vocabulary(10_000)]
+        if portable:
+            command = ["env", "UNSPOOL_CPU=portable", *command]
+        ours, theirs = alternate(
+            partial(seconds, command), partial(seconds, [*peer, path]), setting.runs
+        )
+        yield Result(
+            job,
+            corpus,
+            f"{corpus.size() / MB / ours:,.0f} MB/s",
+            f"{peer_name}, {corpus.size() / MB / theirs:,.0f} MB/s",
+            theirs / ours,
+            f"≥ {target}" if target else "",
+            theirs / ours >= target if target else None,
+        )
+
+
+def saved_steps(state: Path) -> int:
+    match = re.search(rb"^steps +(\d+)$", run([UNSPOOL, "state", state]).stdout, re.MULTILINE)
+    if not match:
+        raise BenchError(f"{state}: `unspool state` shows no step count")
+    return int(match[1])
+
+
+def epoch_steps(setting: Setting) -> int:
+    state = setting.scratch / "whole.state"
+    if not state.exists():
+        run(batch(setting.prose.file(), "--state", state))
+    return saved_steps(state)
+
+
+def resume(setting: Setting) -> Iterator[Result]:
+    """Both sides make one batch and have --state, so both pay for the same synced saves."""
+    late, state = setting.scratch / "late.state", setting.scratch / "job.state"
+    steps = epoch_steps(setting) * 9 // 10
+
+    def fresh(path: Path) -> float:
+        state.unlink(missing_ok=True)
+        return seconds(batch(path, "--state", state, "--steps", "1"))
+
+    def resumed(path: Path) -> float:
+        shutil.copy(late, state)
+        return seconds(batch(path, "--state", state, "--steps", str(steps + 1)))
+
+    for codec in ("plain", "gzip", "lz4"):
+        path = setting.prose.file(codec)
+        late.unlink(missing_ok=True)
+        run(batch(path, "--state", late, "--steps", str(steps)))
+        ours, theirs = alternate(partial(resumed, path), partial(fresh, path), setting.runs)
+        yield Result(
+            f"resume at 90%, {codec}",
+            setting.prose,
+            f"{ours * 1000:.1f} ms",
+            f"a fresh start, {theirs * 1000:.1f} ms",
+            ours / theirs,
+            "≤ 2, plus 20 ms",
+            ours <= 2 * theirs + 0.020,
+        )
+
+
+def checkpoint(setting: Setting) -> Iterator[Result]:
+    """The largest of the checkpoints at each tenth of the job."""
+    state, steps = setting.scratch / "job.state", epoch_steps(setting)
+    for codec in ("plain", *COMPRESSORS):
+        for shuffled in (False, True):
+            flags = ["--shuffle"] if shuffled else []
+            state.unlink(missing_ok=True)
+            command = batch(setting.prose.file(codec), "--state", state, *flags)
+            largest = 0
+            for tenth in range(1, 10):
+                run([*command, "--steps", str(steps * tenth // 10)])
+                largest = max(largest, state.stat().st_size)
+            limit = 8 if codec == "plain" else 80
+            yield Result(
+                f"checkpoint, {codec}{', shuffled' if shuffled else ''}",
+                setting.prose,
+                f"{largest / 1000:.1f} KB",
+                target=f"< {limit} KB",
+                met=largest < limit * 1000,
+            )
+
+
+def memory(setting: Setting) -> Iterator[Result]:
+    """How full the queue gets depends on timing, so the small file has its worst of several."""
+    for codec in ("plain", "gzip"):
+        job, corpus = f"peak memory, {codec}", setting.prose
+        small = max(peak_bytes(batch(corpus.file(codec))) for _ in range(setting.runs))
+        yield Result(job, corpus, f"{small / MB:.1f} MB", target="< 32 MB", met=small < 32 * MB)
+        with corpus.tenfold(codec) as path:
+            large = peak_bytes(batch(path))
+        yield Result(
+            f"{job}, ten times the text",
+            corpus,
+            f"{large / MB:.1f} MB",
+            f"the text once, {small / MB:.1f} MB",
+            large / small,
+            "< 32 MB and ≤ 1.1",
+            large < 32 * MB and large <= 1.1 * small,
+        )
+
+
+ROWS: dict[str, Callable[[Setting], Iterator[Result]]] = {
+    "bytes": partial(throughput, "bytes", 0.6),
+    "packed": partial(throughput, "bytes, `--targets --pack`", None, flags=["--targets", "--pack"]),
+    "portable": partial(throughput, "bytes, portable kernels", None, portable=True),
+    "shuffled": partial(throughput, "bytes, shuffled", 0.2, flags=["--shuffle"]),
+    "words": partial(throughput, "words, vocabulary of 10,000", 0.14, words=True),
+    "gzip": partial(throughput, "gzip", 0.85, codec="gzip"),
+    "lz4": partial(throughput, "lz4", 0.85, codec="lz4"),
+    "zstd": partial(throughput, "zstd", 0.85, codec="zstd"),
+    "resume": resume,
+    "checkpoint": checkpoint,
+    "memory": memory,
+}
