@@ -1,0 +1,6 @@
+libtestsupport_la_SOURCES += \
+	tests/pipeline/job.c tests/pipeline/job.h tests/pipeline/run.c \
+	tests/pipeline/reference.h tests/pipeline/reference_order.c \
+	tests/pipeline/reference_rows.c tests/pipeline/reference_text.c
+
+check_PROGRAMS += tests/pipeline/test_stream

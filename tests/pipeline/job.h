@@ -1,0 +1,65 @@
+/* A job is files and options. A run is a pipeline on a job, with the reference in step beside it.
+ */
+#ifndef USP_TESTS_PIPELINE_JOB_H
+#define USP_TESTS_PIPELINE_JOB_H
+
+#include "tests/pipeline/reference.h"
+#include "tests/support/compress.h"
+
+enum { REAL_BLOCK = 256 << 10 };
+
+typedef struct job {
+    ref_corpus corpus;
+    bool has_state;
+    test_rng rng; /* for the test's own choices */
+} job;
+
+/* Default options and no files. Set options, add files, then call ref_prepare(). */
+void job_init(job *j, size_t block_size);
+void job_add_file(job *j, test_variant variant, const void *text, size_t size, size_t piece);
+
+/* Writes a vocabulary of these words, which end with NULL. */
+void job_set_vocab(job *j, const char *const *words);
+
+/* A prepared job with small blocks, awkward text and any options. */
+void job_random(job *j, uint64_t seed);
+int64_t job_random_max_record(job *j);
+void job_free(job *j);
+
+/* Calls `test` on the random jobs of `count` seeds from `first` on. In the environment,
+ * UNSPOOL_TEST_SEED and UNSPOOL_TEST_JOBS replace the two. */
+void for_random_jobs(uint64_t first, uint64_t count, void (*test)(job *j));
+
+/* A cmocka teardown that prints the random job at which a test failed. */
+int job_report(void **state);
+
+/* Opens a pipeline with the job's options as they are now, and declares its state. */
+usp_pipeline *job_open(const job *j, int64_t threads);
+
+typedef struct run {
+    job *job;
+    usp_pipeline *pipeline;
+    ref_place place;
+} run;
+
+run run_start(job *j, int64_t threads);
+
+/* Takes a batch from both, compares everything, and saves the state. Returns the status of both. */
+usp_status run_step(run *r);
+
+/* Steps until that is not USP_OK, or `most` times, or a few epochs into a job without end. */
+usp_status run_steps(run *r, int64_t most);
+bool run_is_far_enough(const run *r);
+
+typedef struct run_mark {
+    usp_bytes bytes;
+    ref_place place;
+} run_mark;
+
+run_mark run_checkpoint(run *r);
+void run_restore(run *r, const run_mark *mark);
+
+/* Replaces the pipeline with a new one that is restored from `mark`. */
+void run_reopen(run *r, const run_mark *mark, int64_t threads);
+
+#endif

@@ -1,0 +1,174 @@
+/* The reference's order of records: docs/shuffle.md, line by line. */
+#include "tests/pipeline/reference.h"
+
+enum { LANES = 4 };
+
+static uint64_t draw(uint64_t key, uint64_t n)
+{
+    uint64_t z = key + (n + 1) * 0x9E3779B97F4A7C15;
+    z = (z ^ z >> 30) * 0xBF58476D1CE4E5B9;
+    z = (z ^ z >> 27) * 0x94D049BB133111EB;
+    return z ^ z >> 31;
+}
+
+static uint64_t subkey(uint64_t key, uint64_t n)
+{
+    return draw(draw(key, 0), n);
+}
+
+static uint64_t below(uint64_t key, uint64_t n, uint64_t bound)
+{
+    return (uint64_t)((__uint128_t)draw(key, n) * bound >> 64);
+}
+
+static uint64_t permute(uint64_t key, uint64_t count, uint64_t i)
+{
+    uint64_t side = 16; /* 2^h */
+    while (side * side < count)
+        side *= 2;
+    do {
+        uint64_t left = i / side, right = i % side;
+        for (uint64_t round = 0; round < 8; round++) {
+            uint64_t mixed = left ^ draw(key, right * 8 + round) % side;
+            left = right;
+            right = mixed;
+        }
+        i = left * side + right;
+    } while (i >= count);
+    return i;
+}
+
+typedef struct block {
+    const ref_file *file; /* NULL for none */
+    uint64_t k;
+} block;
+
+typedef struct epoch_walk {
+    ref_corpus *corpus;
+    uint64_t K[5];
+    uint64_t P, Q, F, p, q;
+    const ref_file *others[REF_FILES];
+    uint64_t started, turn;
+    block lanes[LANES];
+} epoch_walk;
+
+static uint64_t blocks_in(const epoch_walk *w, uint64_t size)
+{
+    return size ? (size - 1) / w->corpus->block_size + 1 : 1;
+}
+
+static uint64_t plain_block_number(const uint64_t *K, uint64_t P, uint64_t i)
+{
+    uint64_t S = 1;
+    while (S * S < P)
+        S++;
+    uint64_t u = below(K[0], 0, S), round = i / S, s;
+    if (round < P / S) {
+        s = permute(subkey(K[1], round), S, i % S);
+    } else {
+        uint64_t t = permute(subkey(K[1], round), P % S, i % S);
+        s = ((t + 1) * S - u - 1) / (P % S);
+    }
+    uint64_t first = (s * P + u) / S, next = ((s + 1) * P + u) / S;
+    return first + permute(subkey(K[2], s), next - first, round);
+}
+
+static block next_plain_block(epoch_walk *w)
+{
+    if (w->p == w->P)
+        return (block){ 0 };
+    uint64_t number = plain_block_number(w->K, w->P, w->p++);
+    for (const ref_file *file = w->corpus->files;; file++) {
+        uint64_t count = file->plain ? blocks_in(w, file->size) : 0;
+        if (number < count)
+            return (block){ file, number };
+        number -= count;
+    }
+}
+
+static block next_lane_block(epoch_walk *w)
+{
+    for (int passed = 0; passed < LANES; passed++) {
+        block *lane = &w->lanes[w->turn++ % LANES];
+        if (!lane->file && w->started < w->F)
+            *lane = (block){ w->others[permute(w->K[3], w->F, w->started++)], 0 };
+        if (!lane->file)
+            continue;
+        block given = *lane;
+        if (++lane->k == blocks_in(w, lane->file->size))
+            lane->file = NULL;
+        w->q++;
+        return given;
+    }
+    return (block){ 0 };
+}
+
+static block next_block(epoch_walk *w)
+{
+    bool plain = w->p * w->Q <= w->q * w->P;
+    block next = plain ? next_plain_block(w) : next_lane_block(w);
+    return next.file ? next : plain ? next_lane_block(w) : next_plain_block(w);
+}
+
+static void list_record(ref_corpus *corpus, const ref_record *record)
+{
+    if (!record->blank || record->extent >= corpus->block_size)
+        corpus->order[corpus->order_count++] = record;
+}
+
+/* Returns false if the epoch had no block left. */
+static bool add_window(epoch_walk *w, uint64_t window)
+{
+    ref_corpus *corpus = w->corpus;
+    size_t first = corpus->order_count;
+    uint64_t taken = 0;
+    for (; taken < blocks_in(w, (uint64_t)corpus->options.shuffle_window); taken++) {
+        block b = next_block(w);
+        if (!b.file)
+            break;
+        for (size_t i = 0; i < b.file->record_count; i++)
+            if (b.file->records[i].start / corpus->block_size == b.k)
+                list_record(corpus, &b.file->records[i]);
+    }
+    const ref_record **a = corpus->order + first;
+    for (size_t i = 0; i < corpus->order_count - first; i++) {
+        uint64_t j = below(subkey(w->K[4], window), i, i + 1);
+        const ref_record *was = a[i];
+        a[i] = a[j];
+        a[j] = was;
+    }
+    return taken > 0;
+}
+
+static void shuffle(ref_corpus *corpus, int32_t epoch)
+{
+    epoch_walk w = { .corpus = corpus };
+    for (uint64_t p = 0; p < 5; p++)
+        w.K[p] = subkey(subkey(corpus->options.seed, (uint64_t)epoch), p);
+    for (size_t i = 0; i < corpus->file_count; i++) {
+        const ref_file *file = &corpus->files[i];
+        if (file->plain) {
+            w.P += blocks_in(&w, file->size);
+        } else {
+            w.Q += file->pipe ? 1 : blocks_in(&w, 3 * file->stored_size);
+            w.others[w.F++] = file;
+        }
+    }
+    for (uint64_t window = 0; add_window(&w, window);)
+        window++;
+}
+
+void ref_order(ref_corpus *corpus, int32_t epoch)
+{
+    if (corpus->order_epoch == epoch)
+        return;
+    corpus->order_epoch = epoch;
+    corpus->order_count = 0;
+    if (corpus->options.shuffle) {
+        shuffle(corpus, epoch);
+        return;
+    }
+    for (size_t i = 0; i < corpus->file_count; i++)
+        for (size_t j = 0; j < corpus->files[i].record_count; j++)
+            list_record(corpus, &corpus->files[i].records[j]);
+}
