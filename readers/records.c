@@ -274,6 +274,12 @@ static inline void tokenize(const job *work, uint8_t *text, size_t size, usp_spa
     record->length = (uint32_t)length;
 }
 
+static inline uint32_t before_cr(const job *work, uint32_t from, uint32_t end)
+{
+    return end - (work->crlf && end > from && end < work->size && work->text[end] == '\n' &&
+                  work->text[end - 1] == '\r');
+}
+
 /* The record that starts at `begin`, on `line`, and whose last line ends at `end`. */
 static inline bool add_record(const job *work, uint32_t begin, uint32_t end, size_t line,
                               usp_tail tail)
@@ -283,8 +289,7 @@ static inline bool add_record(const job *work, uint32_t begin, uint32_t end, siz
     uint32_t from = begin < work->bom ? work->bom : begin, span = end - begin;
     if (tail == USP_TAIL_BROKEN || end < from)
         return true;
-    end -= work->crlf && end > from && end < work->size && work->text[end] == '\n' &&
-           work->text[end - 1] == '\r';
+    end = before_cr(work, from, end);
     uint8_t *text = work->text + from;
     bool blank = tail == USP_TAIL_WHOLE && usp_is_blank(text, end - from, rules->delimiter);
     if (blank && span < rules->block_size)
@@ -341,6 +346,18 @@ static bool has_text(const job *work, size_t line)
                          work->splitter->rules.delimiter);
 }
 
+/* Whether a long blank line takes the paragraph that it ends over max_record. The cutter may give
+ * up inside such a line, and the verdict must not depend on whether it did. */
+static bool overruns(const job *work, size_t first, size_t blank)
+{
+    const usp_cut_rules *rules = &work->splitter->rules;
+    if (blank == work->line_count ||
+        work->ends[blank] - line_start(work, blank) < rules->block_size)
+        return false;
+    uint32_t from = first ? line_start(work, first) : work->bom;
+    return before_cr(work, from, work->ends[blank]) - from > rules->max_record;
+}
+
 static bool split_paragraphs(const job *work)
 {
     bool ok = true;
@@ -349,6 +366,7 @@ static bool split_paragraphs(const job *work)
         if (has_text(work, line)) {
             while (++line < work->line_count && has_text(work, line))
                 last = line;
+            last += overruns(work, first, line);
         }
         ok =
             add_record(work, line_start(work, first), work->ends[last], first, tail_at(work, last));

@@ -159,6 +159,8 @@ static uint64_t take_delimited(usp_view *view, const usp_cut_rules *rules, usp_c
 {
     /* Never less than a block, so that max_record cannot change which records are blank. */
     uint64_t most = rules->max_record > rules->block_size ? rules->max_record : rules->block_size;
+    if (rules->split == USP_SPLIT_PARAGRAPH)
+        most += rules->block_size + BOM_AND_CRLF; /* for the blank line that ends it */
     uint64_t give_up = limit + most + BOM_AND_CRLF, from = least(limit - 1, view->end);
     usp_cursor_mode mode = mode_at(view, rules->delimiter, cursor->offset, from);
     uint64_t end = usp_view_find(view, rules->split, rules->delimiter, from, give_up, &mode);
