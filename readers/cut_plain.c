@@ -74,18 +74,19 @@ usp_status usp_plain_lines_before(const usp_plain_file *file, uint8_t delimiter,
 }
 
 /* Whether the line that `offset` lies in is blank up to there. */
-static usp_status blank_before(const usp_plain_file *file, uint8_t delimiter, uint64_t offset,
-                               bool *blank, usp_error *err)
+static usp_status blank_before(const usp_plain_file *file, const usp_cut_rules *rules,
+                               uint64_t offset, bool *blank, usp_error *err)
 {
-    uint8_t text[512];
+    uint8_t text[1024], delimiter = rules->delimiter;
     *blank = true;
     while (offset) {
-        size_t size = up_to(offset, sizeof text);
+        /* The last read is a long one, so that no two share a BOM. */
+        size_t size = offset <= sizeof text ? (size_t)offset : sizeof text / 2;
         offset -= size;
         usp_status st = usp_file_read_at(file->name, file->fd, text, size, offset, err);
         if (st != USP_OK)
             return st;
-        while (size--) {
+        for (size_t bom = offset || rules->raw ? 0 : usp_bom_size(text, size); size-- > bom;) {
             *blank = text[size] == delimiter || usp_is_space(text[size]);
             if (text[size] == delimiter || !*blank)
                 return USP_OK;
@@ -105,8 +106,7 @@ static usp_status first_boundary(usp_view *view, const usp_cut_rules *rules, uin
 
     bool blank =
         usp_is_blank(usp_view_at(view, start - 1), (size_t)(*begin - start), rules->delimiter);
-    usp_status st =
-        blank ? blank_before(view->context, rules->delimiter, start - 1, &blank, err) : USP_OK;
+    usp_status st = blank ? blank_before(view->context, rules, start - 1, &blank, err) : USP_OK;
     if (!blank)
         *begin = usp_view_find(view, rules->split, rules->delimiter, *begin, limit - 1, &mode);
     return st;

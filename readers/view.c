@@ -146,9 +146,12 @@ static uint64_t take_sized(usp_view *view, const usp_cut_rules *rules, uint64_t 
     return end;
 }
 
-static usp_cursor_mode mode_at(const usp_view *view, uint8_t delimiter, uint64_t begin, uint64_t at)
+static usp_cursor_mode mode_at(const usp_view *view, const usp_cut_rules *rules, uint64_t begin,
+                               uint64_t at)
 {
-    while (at-- > begin && *usp_view_at(view, at) != delimiter)
+    if (begin == 0 && !rules->raw)
+        begin = usp_bom_size(usp_view_at(view, 0), (size_t)at);
+    while (at-- > begin && *usp_view_at(view, at) != rules->delimiter)
         if (!usp_is_space(*usp_view_at(view, at)))
             return USP_IN_TEXT_LINE;
     return USP_IN_BLANK_LINE;
@@ -162,7 +165,7 @@ static uint64_t take_delimited(usp_view *view, const usp_cut_rules *rules, usp_c
     if (rules->split == USP_SPLIT_PARAGRAPH)
         most += rules->block_size + BOM_AND_CRLF; /* for the blank line that ends it */
     uint64_t give_up = limit + most + BOM_AND_CRLF, from = least(limit - 1, view->end);
-    usp_cursor_mode mode = mode_at(view, rules->delimiter, cursor->offset, from);
+    usp_cursor_mode mode = mode_at(view, rules, cursor->offset, from);
     uint64_t end = usp_view_find(view, rules->split, rules->delimiter, from, give_up, &mode);
     if (end != USP_NOWHERE)
         return end;

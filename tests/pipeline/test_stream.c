@@ -42,11 +42,32 @@ static void test_a_long_blank_line_after_a_paragraph(void **state)
     }
 }
 
+static void test_a_long_blank_line_after_a_bom(void **state)
+{
+    (void)state;
+    for (int blank = 0; blank < 1600; blank += blank < 30 || blank % 512 > 495 ? 1 : 31) {
+        char text[1700];
+        int size = snprintf(text, sizeof text, "\uFEFF%*s\na\nb\n\nc\n\nd", blank, "");
+        job j;
+        job_init(&j, blank < 30 ? 12 : (size_t)blank + 2);
+        j.corpus.options.batch_size = 2;
+        j.corpus.options.split = USP_SPLIT_PARAGRAPH;
+        j.corpus.options.shuffle = true;
+        j.corpus.options.shuffle_window = 1;
+        job_add_file(&j, VARIANT_PLAIN, text, (size_t)size, 0);
+        job_add_file(&j, VARIANT_LZ4_LEGACY, text, (size_t)size, 0);
+        ref_prepare(&j.corpus);
+        check_whole_job(&j);
+        job_free(&j);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_teardown(test_random_jobs, job_report),
         cmocka_unit_test(test_a_long_blank_line_after_a_paragraph),
+        cmocka_unit_test(test_a_long_blank_line_after_a_bom),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
