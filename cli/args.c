@@ -170,7 +170,8 @@ static void print_flag(const cli_flag *flag)
         (void)snprintf(text, sizeof text, "%s", flag->help);
 
     for (const char *word = text; *word; word += strspn(word, " ")) {
-        int size = (int)strcspn(word, " ");
+        bool is_default = strncmp(word, "(default:", strlen("(default:")) == 0;
+        int size = (int)(is_default ? strlen(word) : strcspn(word, " "));
         if (word == text ? column + 2 > HELP_INDENT : column + 1 + size > HELP_WIDTH) {
             output_printf("\n");
             column = 0;

@@ -50,20 +50,26 @@ static usp_status choose_format(batch_job *job, const char *format, usp_error *e
                          format);
 }
 
+static usp_status load_state(batch_job *job, const cli_args *args, usp_error *err)
+{
+    usp_status st = usp_pipeline_load(job->pipeline, job->state, err);
+    /* A checkpoint that loads is no input, so a resume is spared a second walk of the corpus. */
+    if (st != USP_OK && paths_check_state(args, job->state, err) != USP_OK)
+        return USP_EINVAL;
+    return st == USP_ENOTFOUND ? USP_OK : st;
+}
+
 static usp_status open_job(batch_job *job, const cli_args *args, usp_error *err)
 {
     usp_status st = args_count(args, FLAG_STEPS, &job->last_step, err);
     if (st == USP_OK)
         st = choose_format(job, args->values[FLAG_FORMAT], err);
-    if (st == USP_OK && job->state)
-        st = paths_check_state(args, job->state, err);
+    if (st == USP_OK && job->state && strcmp(job->state, "-") == 0)
+        st = usp_error_set(err, USP_EINVAL, "--state needs a file, not -");
     if (st == USP_OK)
         st = usp_pipeline_open(args->files, args->file_count, &args->options, &job->pipeline, err);
-    if (st == USP_OK && job->state) {
-        st = usp_pipeline_load(job->pipeline, job->state, err);
-        if (st == USP_ENOTFOUND)
-            st = USP_OK;
-    }
+    if (st == USP_OK && job->state)
+        st = load_state(job, args, err);
     if (st != USP_OK)
         return st;
     signals_defer();

@@ -107,8 +107,6 @@ usp_status paths_check_state(const cli_args *args, const char *path, usp_error *
 {
     struct stat info;
     bool exists = stat(path, &info) == 0;
-    if (strcmp(path, "-") == 0)
-        return usp_error_set(err, USP_EINVAL, "--state needs a file, not -");
     const char *input = exists ? find_input(args, &info) : find_future_input(args, path);
     if (input)
         return usp_error_set(err, USP_EINVAL,

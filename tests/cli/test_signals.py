@@ -25,7 +25,13 @@ def unread(pipe):
 
 
 def wait_until_blocked(child):
-    wait_until(lambda: unread(child.stdout) == fcntl.fcntl(child.stdout, fcntl.F_GETPIPE_SZ))
+    # A full pipe may hold less than its size, since it is filled by pages.
+    def stuck():
+        before = unread(child.stdout)
+        time.sleep(0.1)
+        return before == unread(child.stdout) > fcntl.fcntl(child.stdout, fcntl.F_GETPIPE_SZ) // 2
+
+    wait_until(stuck)
 
 
 @pytest.mark.parametrize("number", STOPS)
