@@ -17,7 +17,7 @@ void usp_batch_free(usp_batch *batch)
     usp_buffer_clear(&batch->keys.strings);
     usp_buffer_clear(&batch->next_keys.strings);
     free(batch->facts.insertion_index);
-    free(batch->length);
+    free(batch->segments.length);
     free(batch);
 }
 
@@ -25,9 +25,11 @@ static usp_status allocate(usp_batch *batch, usp_error *err)
 {
     const usp_saver *saver = batch->saver;
     const int64_t shape[] = { saver->options.batch_size, saver->options.num_unroll };
-    batch->length = calloc(saver->rows, sizeof *batch->length);
-    if (!batch->length || !usp_row_facts_new(&batch->facts, saver->rows))
+    batch->segments.length = calloc(saver->rows, 3 * sizeof(int32_t));
+    if (!batch->segments.length || !usp_row_facts_new(&batch->facts, saver->rows))
         return usp_no_memory(err);
+    batch->segments.sequence = batch->segments.length + saver->rows;
+    batch->segments.sequence_count = batch->segments.sequence + saver->rows;
     usp_status st =
         saver->options.pack ? usp_tensor_new(USP_INT32, 2, shape, &batch->position, err) : USP_OK;
     for (size_t i = 0; st == USP_OK && i < usp_field_count(saver); i++) {
@@ -88,7 +90,7 @@ int64_t usp_batch_num_unroll(const usp_batch *batch)
 
 const int32_t *usp_batch_length(const usp_batch *batch)
 {
-    return batch->length;
+    return batch->segments.length;
 }
 
 const int64_t *usp_batch_insertion_index(const usp_batch *batch)
@@ -108,12 +110,12 @@ const int32_t *usp_batch_total_length(const usp_batch *batch)
 
 const int32_t *usp_batch_sequence(const usp_batch *batch)
 {
-    return batch->saver->options.pack ? NULL : batch->facts.sequence;
+    return batch->saver->options.pack ? NULL : batch->segments.sequence;
 }
 
 const int32_t *usp_batch_sequence_count(const usp_batch *batch)
 {
-    return batch->saver->options.pack ? NULL : batch->facts.sequence_count;
+    return batch->saver->options.pack ? NULL : batch->segments.sequence_count;
 }
 
 const int32_t *usp_batch_position(const usp_batch *batch)
@@ -147,12 +149,12 @@ static char *put_key(char *at, const usp_batch *batch, size_t row, bool next)
     if (facts->insertion_index[row] < 0)
         return at;
     if (!batch->saver->options.pack) {
-        int32_t segment = facts->sequence[row] + next;
-        if (segment == facts->sequence_count[row]) {
+        int32_t segment = batch->segments.sequence[row] + next;
+        if (segment == batch->segments.sequence_count[row]) {
             at = stpcpy(at, "STOP");
         } else {
             at = stpcpy(put_number(at, (uint64_t)segment, 5), "_of_");
-            at = put_number(at, (uint64_t)facts->sequence_count[row], 5);
+            at = put_number(at, (uint64_t)batch->segments.sequence_count[row], 5);
         }
         *at++ = ':';
     }

@@ -16,8 +16,6 @@ bool usp_row_facts_new(usp_row_facts *facts, size_t rows)
     facts->prefix = (uint32_t *)(facts->number + rows);
     facts->epoch = (int32_t *)(facts->prefix + rows);
     facts->total_length = facts->epoch + rows;
-    facts->sequence = facts->total_length + rows;
-    facts->sequence_count = facts->sequence + rows;
     return true;
 }
 
@@ -57,6 +55,16 @@ static void free_runs(const usp_saver *saver, usp_run *run)
     }
 }
 
+void usp_saver_find_vacant(usp_saver *saver)
+{
+    memset(saver->vacant, 0, (saver->rows / 64 + 1) * sizeof *saver->vacant);
+    saver->vacant_count = 0;
+    for (size_t row = 0; row < saver->rows; row++) {
+        saver->vacant[row / 64] |= (uint64_t)!saver->rest[row].left << row % 64;
+        saver->vacant_count += !saver->rest[row].left;
+    }
+}
+
 static usp_status make_rows(usp_saver *saver, usp_error *err)
 {
     size_t states = saver->options.state_count;
@@ -65,7 +73,7 @@ static usp_status make_rows(usp_saver *saver, usp_error *err)
     saver->newest = saver->cursor.run = usp_run_new(saver, NULL);
     saver->plan.cursor = saver->cursor;
     saver->rest = calloc(saver->rows, sizeof *saver->rest);
-    saver->vacant = calloc(saver->rows, sizeof *saver->vacant);
+    saver->vacant = calloc(saver->rows / 64 + 1, sizeof *saver->vacant);
     saver->plan.rows = calloc(saver->options.pack ? saver->rows : 1, sizeof *saver->plan.rows);
     saver->saved = calloc(states + 1, sizeof *saver->saved);
     saver->unsaved = calloc(states + 1, sizeof *saver->unsaved);
@@ -73,8 +81,7 @@ static usp_status make_rows(usp_saver *saver, usp_error *err)
         !saver->saved || !saver->unsaved || !usp_row_facts_new(&saver->facts, saver->rows))
         return usp_no_memory(err);
 
-    for (size_t row = 0; row < saver->rows; row++)
-        saver->vacant[saver->vacant_count++] = (uint32_t)row;
+    usp_saver_find_vacant(saver);
     usp_status st = USP_OK;
     for (size_t i = 0; st == USP_OK && i < states; i++) {
         usp_tensor shape = usp_field_shape(&saver->options.states[i], 1, (int64_t)saver->rows, 0);

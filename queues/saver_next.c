@@ -62,7 +62,7 @@ static void make_idle(usp_saver *saver, size_t row)
     const usp_row_facts *facts = &saver->facts;
     saver->rest[row] = (usp_rest){ .arrays = saver->idle->arrays };
     facts->insertion_index[row] = facts->epoch[row] = -1;
-    facts->total_length[row] = facts->sequence[row] = facts->sequence_count[row] = 0;
+    facts->total_length[row] = 0;
 }
 
 /* Padded rows. */
@@ -78,21 +78,32 @@ static usp_status prepare_padded(usp_saver *saver)
     return saver->inserted == saver->taken && saver->vacant_count == saver->rows ? USP_END : USP_OK;
 }
 
-static void load_padded(usp_saver *saver)
+/* Loads the rows of `vacant`, counted from `first`, until the run is used up. Returns the rest. */
+static uint64_t load_from_run(const usp_saver *saver, usp_run_cursor *cursor, size_t first,
+                              uint64_t vacant)
 {
     const usp_row_facts facts = saver->facts;
+    const usp_run_view run = usp_view_of(cursor->run);
     usp_rest *rest = saver->rest;
+    size_t index = cursor->index;
+    for (size_t count = cursor->run->block.count; vacant && index < count; vacant &= vacant - 1)
+        usp_row_load(rest, &facts, first + (size_t)__builtin_ctzll(vacant), run, index++);
+    cursor->index = index;
+    return vacant;
+}
+
+static void load_padded(usp_saver *saver)
+{
     usp_run_cursor cursor = saver->cursor;
-    const uint32_t *row = saver->vacant, *end = row + saver->vacant_count;
-    while (row < end && has_next(&cursor)) {
-        const usp_run *run = cursor.run;
-        size_t count = run->block.count - cursor.index;
-        for (const uint32_t *stop = count < (size_t)(end - row) ? row + count : end; row < stop;)
-            usp_row_load(saver, rest, &facts, *row++, run, cursor.index++);
+    for (size_t first = 0; first < saver->rows; first += 64) {
+        uint64_t vacant = saver->vacant[first / 64];
+        while (vacant && has_next(&cursor))
+            vacant = load_from_run(saver, &cursor, first, vacant);
+        saver->drained |= vacant != 0;
+        for (; vacant; vacant &= vacant - 1)
+            make_idle(saver, first + (size_t)__builtin_ctzll(vacant));
+        saver->vacant[first / 64] = 0;
     }
-    saver->drained |= row < end;
-    while (row < end)
-        make_idle(saver, *row++);
     saver->vacant_count = 0;
     move_cursor(saver, cursor);
 }
@@ -106,23 +117,12 @@ static void fill_padded(const usp_saver *saver, usp_batch *batch)
 
 static void advance_padded(usp_saver *saver, usp_batch *batch)
 {
-    usp_rest *restrict rest = saver->rest;
-    int32_t *restrict lengths = batch->length, *restrict sequence = saver->facts.sequence;
-    uint32_t *restrict vacant = saver->vacant;
-    const int32_t unroll = (int32_t)saver->unroll;
-    size_t count = 0;
-    int64_t tokens = 0;
-    for (size_t row = 0, rows = saver->rows; row < rows; row++) {
-        int32_t left = rest[row].left, length = left < unroll ? left : unroll;
-        lengths[row] = length;
-        tokens += length;
-        rest[row].at += (uint32_t)length;
-        rest[row].left = left - length;
-        sequence[row]++;
-        vacant[count] = (uint32_t)row;
-        count += left == length;
-    }
-    saver->vacant_count = count;
+    const usp_rest *rest = saver->rest;
+    int32_t *lengths = batch->segments.length;
+    int64_t tokens = saver->kernels->advance(saver->rest, saver->facts.total_length, saver->rows,
+                                             saver->divisor, &batch->segments, saver->vacant);
+    for (size_t first = 0; first < saver->rows; first += 64)
+        saver->vacant_count += (size_t)__builtin_popcountll(saver->vacant[first / 64]);
 
     /* The caller's own padding was copied like any step, but does not count. */
     for (size_t row = 0; saver->has_singles && row < saver->rows; row++) {
@@ -207,7 +207,7 @@ static void load_packed(usp_saver *saver)
     for (size_t row = 0; row < saver->rows; row++) {
         const struct usp_planned_row *planned = &saver->plan.rows[row];
         if (planned->first.run)
-            usp_row_load(saver, saver->rest, &saver->facts, row, planned->first.run,
+            usp_row_load(saver->rest, &saver->facts, row, usp_view_of(planned->first.run),
                          planned->first.index);
         else if (!planned->length)
             make_idle(saver, row);
@@ -239,11 +239,11 @@ static void advance_packed(usp_saver *saver, usp_batch *batch)
     for (size_t row = 0; row < saver->rows; row++) {
         const struct usp_planned_row *planned = &plan->rows[row];
         if (planned->last.run)
-            usp_row_load(saver, saver->rest, &saver->facts, row, planned->last.run,
+            usp_row_load(saver->rest, &saver->facts, row, usp_view_of(planned->last.run),
                          planned->last.index);
         saver->rest[row].at += (uint32_t)planned->last_steps;
         saver->rest[row].left -= planned->last_steps;
-        batch->length[row] = planned->length;
+        batch->segments.length[row] = planned->length;
         tokens += planned->length;
     }
     saver->tokens += tokens;

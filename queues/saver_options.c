@@ -126,7 +126,7 @@ usp_status usp_saver_copy_options(usp_saver *saver, const usp_saver_options *opt
     saver->options.key_prefixes = NULL;
     saver->rows = (size_t)options->batch_size;
     saver->unroll = (size_t)options->num_unroll;
-    saver->reciprocal = (UINT64_C(1) << 63) / saver->unroll + 1;
+    saver->divisor = usp_unroll_of((int32_t)saver->unroll);
     saver->fields = calloc(usp_field_count(saver), sizeof *saver->fields);
     saver->fills = calloc(usp_field_count(saver), sizeof *saver->fills);
     saver->columns = calloc(options->sequence_count, sizeof *saver->columns);

@@ -44,10 +44,10 @@ typedef struct usp_row_facts {
     int64_t *insertion_index;
     uint64_t *number;
     uint32_t *prefix;
-    int32_t *epoch, *total_length, *sequence, *sequence_count;
+    int32_t *epoch, *total_length;
 } usp_row_facts;
 
-#define USP_ROW_FACTS_SIZE (2 * sizeof(int64_t) + 5 * sizeof(int32_t))
+#define USP_ROW_FACTS_SIZE (2 * sizeof(int64_t) + 3 * sizeof(int32_t))
 
 bool usp_row_facts_new(usp_row_facts *facts, size_t rows);
 
@@ -75,8 +75,8 @@ struct usp_saver {
     usp_column *columns;
     const usp_segment_kernels *kernels;
     size_t rows, unroll;
-    uint64_t reciprocal; /* of unroll */
-    usp_run *idle;       /* what an idle row points at */
+    usp_unroll divisor;
+    usp_run *idle; /* what an idle row points at */
 
     pthread_mutex_t lock;
     pthread_cond_t room, ready;
@@ -94,7 +94,7 @@ struct usp_saver {
 
     usp_rest *rest;
     usp_row_facts facts;
-    uint32_t *vacant; /* padded: the rows whose sequences have ended, rising */
+    uint64_t *vacant; /* padded: a bit for each row whose sequence has ended */
     size_t vacant_count;
     usp_plan plan;
     int64_t steps, tokens;
@@ -110,7 +110,7 @@ struct usp_batch {
     usp_saver *saver;
     usp_batch *next_spare;
     int64_t step;
-    int32_t *length;
+    usp_segment_facts segments; /* one allocation; a packed batch uses only the lengths */
     usp_row_facts facts;
     usp_tensor position;
     usp_tensor own_keys;
@@ -145,21 +145,38 @@ void usp_saver_unlock_and_unref(usp_saver *saver);
 usp_status usp_batch_get(usp_saver *saver, usp_batch **out, usp_error *err);
 void usp_batch_free(usp_batch *batch);
 
-/* Puts a sequence at the start of a row. */
-static inline void usp_row_load(const usp_saver *saver, usp_rest *rest, const usp_row_facts *facts,
-                                size_t row, const usp_run *run, size_t index)
+/* Notes which rows have nothing left. */
+void usp_saver_find_vacant(usp_saver *saver);
+
+/* What the rows need of a run. A copy in a local stays in registers while rows are written. */
+typedef struct usp_run_view {
+    const uint8_t *const *arrays;
+    const usp_span *spans;
+    const uint32_t *prefixes;
+    int64_t first_index;
+    uint64_t number_base;
+    uint32_t prefix;
+    int32_t epoch;
+} usp_run_view;
+
+static inline usp_run_view usp_view_of(const usp_run *run)
 {
-    const usp_span span = run->block.spans[index];
-    rest[row] = (usp_rest){ run->arrays, span.start, (int32_t)span.length };
-    facts->insertion_index[row] = run->first_index + (int64_t)index;
-    facts->number[row] = run->block.number_base + span.number;
-    facts->prefix[row] = run->block.prefixes ? run->block.prefixes[index] : run->block.prefix;
-    facts->epoch[row] = run->block.epoch;
+    const usp_block *block = &run->block;
+    return (usp_run_view){ run->arrays,        block->spans,  block->prefixes, run->first_index,
+                           block->number_base, block->prefix, block->epoch };
+}
+
+/* Puts a sequence at the start of a row. */
+static inline void usp_row_load(usp_rest *rest, const usp_row_facts *facts, size_t row,
+                                usp_run_view run, size_t index)
+{
+    const usp_span span = run.spans[index];
+    rest[row] = (usp_rest){ run.arrays, span.start, (int32_t)span.length };
+    facts->insertion_index[row] = run.first_index + (int64_t)index;
+    facts->number[row] = run.number_base + span.number;
+    facts->prefix[row] = run.prefixes ? run.prefixes[index] : run.prefix;
+    facts->epoch[row] = run.epoch;
     facts->total_length[row] = (int32_t)span.length;
-    facts->sequence[row] = 0;
-    /* (length - 1) / unroll + 1, exact for 31-bit values. */
-    facts->sequence_count[row] =
-        (int32_t)(((__uint128_t)(2 * (uint64_t)(span.length - 1)) * saver->reciprocal) >> 64) + 1;
 }
 
 #endif

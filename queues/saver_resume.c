@@ -55,11 +55,8 @@ usp_status usp_saver_set_row(usp_saver *saver, size_t row, const usp_block *bloc
     run->next = saver->passed;
     saver->passed = run;
 
-    const usp_row_facts *facts = &saver->facts;
-    usp_row_load(saver, saver->rest, facts, row, run, 0);
-    facts->total_length[row] += done;
-    facts->sequence[row] = done / (int32_t)saver->unroll;
-    facts->sequence_count[row] += facts->sequence[row];
+    usp_row_load(saver->rest, &saver->facts, row, usp_view_of(run), 0);
+    saver->facts.total_length[row] += done;
     return USP_OK;
 }
 
@@ -82,8 +79,5 @@ void usp_saver_set_totals(usp_saver *saver, const usp_saver_totals *totals)
     saver->inserted = saver->claimed = saver->taken = totals->sequences;
     saver->cursor.run->first_index = totals->sequences;
     saver->closed = saver->drained = totals->drained;
-    saver->vacant_count = 0;
-    for (size_t row = 0; row < saver->rows; row++)
-        if (!saver->rest[row].left)
-            saver->vacant[saver->vacant_count++] = (uint32_t)row;
+    usp_saver_find_vacant(saver);
 }

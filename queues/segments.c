@@ -60,7 +60,46 @@ static void positions_plain(int32_t *out, const usp_piece *pieces, size_t count)
             out[piece->to + (uint32_t)i] = piece->position + i;
 }
 
-const usp_segment_kernels usp_segments_plain = { padded_plain, packed_plain, positions_plain };
+usp_unroll usp_unroll_of(int32_t steps)
+{
+    uint32_t shift = 31;
+    while (UINT64_C(1) << (shift - 31) < (uint64_t)steps)
+        shift++;
+    return (usp_unroll){ steps, (uint32_t)(((UINT64_C(1) << shift) - 1) / (uint64_t)steps + 1),
+                         shift };
+}
+
+static int32_t divide(int32_t steps, usp_unroll unroll)
+{
+    return (int32_t)((uint64_t)steps * unroll.magic >> unroll.shift);
+}
+
+static int64_t advance_from(size_t first, usp_rest *rows, const int32_t *total_length, size_t count,
+                            usp_unroll unroll, const usp_segment_facts *out, uint64_t *ended)
+{
+    int64_t tokens = 0;
+    for (size_t row = first; row < count; row++) {
+        int32_t left = rows[row].left, total = total_length[row];
+        int32_t length = left < unroll.steps ? left : unroll.steps;
+        out->length[row] = length;
+        out->sequence[row] = divide(total - left, unroll);
+        out->sequence_count[row] = total ? divide(total - 1, unroll) + 1 : 0;
+        rows[row].at += (uint32_t)length;
+        rows[row].left -= length;
+        ended[row / 64] = (row % 64 ? ended[row / 64] : 0) | (uint64_t)(left == length) << row % 64;
+        tokens += length;
+    }
+    return tokens;
+}
+
+static int64_t advance_plain(usp_rest *rows, const int32_t *total_length, size_t count,
+                             usp_unroll unroll, const usp_segment_facts *out, uint64_t *ended)
+{
+    return advance_from(0, rows, total_length, count, unroll, out, ended);
+}
+
+const usp_segment_kernels usp_segments_plain = { padded_plain, packed_plain, positions_plain,
+                                                 advance_plain };
 
 #if USP_HAVE_AVX2
 #include <immintrin.h>
@@ -183,7 +222,64 @@ USP_AVX2 static void positions_avx2(int32_t *out, const usp_piece *pieces, size_
     }
 }
 
-static const usp_segment_kernels segments_avx2 = { padded_avx2, packed_avx2, positions_avx2 };
+INLINE __m256i divide_8(__m256i steps, usp_unroll unroll)
+{
+    __m256i magic = _mm256_set1_epi64x(unroll.magic), shift = _mm256_set1_epi64x(unroll.shift);
+    __m256i even = _mm256_srlv_epi64(_mm256_mul_epu32(steps, magic), shift);
+    __m256i odd = _mm256_srlv_epi64(_mm256_mul_epu32(_mm256_srli_epi64(steps, 32), magic), shift);
+    return _mm256_blend_epi32(even, _mm256_slli_epi64(odd, 32), 0xAA);
+}
+
+/* Moves two rows on, and returns them as they were. */
+INLINE __m256i advance_2(usp_rest *rows, __m256i unroll)
+{
+    _Static_assert(sizeof *rows == 16 && offsetof(usp_rest, left) == 12, "two rows to a vector");
+    __m256i before = _mm256_loadu_si256((const __m256i *)rows);
+    __m256i length = _mm256_shuffle_epi32(_mm256_min_epi32(before, unroll), 0xFF);
+    __m256i change = _mm256_sign_epi32(length, _mm256_setr_epi32(0, 0, 1, -1, 0, 0, 1, -1));
+    _mm256_storeu_si256((__m256i *)rows, _mm256_add_epi32(before, change));
+    return before;
+}
+
+USP_AVX2 static int64_t advance_avx2(usp_rest *rows, const int32_t *total_length, size_t count,
+                                     usp_unroll unroll, const usp_segment_facts *facts,
+                                     uint64_t *ended)
+{
+    const usp_segment_facts out = *facts;
+    const __m256i steps = _mm256_set1_epi32(unroll.steps), one = _mm256_set1_epi32(1);
+    __m256i sums = _mm256_setzero_si256(); /* a whole batch has fewer than 2^31 steps */
+    uint64_t bits = 0;
+    size_t row = 0;
+    for (; row + LANES <= count; row += LANES) {
+        __m256i a = advance_2(rows + row, steps), b = advance_2(rows + row + 2, steps);
+        __m256i c = advance_2(rows + row + 4, steps), d = advance_2(rows + row + 6, steps);
+        __m256i left = _mm256_permutevar8x32_epi32(
+            _mm256_unpackhi_epi64(_mm256_unpackhi_epi32(a, b), _mm256_unpackhi_epi32(c, d)),
+            _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
+        __m256i length = _mm256_min_epi32(left, steps);
+        __m256i total = _mm256_loadu_si256((const __m256i *)(total_length + row));
+        __m256i live = _mm256_min_epi32(total, one);
+        _mm256_storeu_si256((__m256i *)(out.length + row), length);
+        _mm256_storeu_si256((__m256i *)(out.sequence + row),
+                            divide_8(_mm256_sub_epi32(total, left), unroll));
+        _mm256_storeu_si256(
+            (__m256i *)(out.sequence_count + row),
+            _mm256_add_epi32(divide_8(_mm256_sub_epi32(total, live), unroll), live));
+        sums = _mm256_add_epi32(sums, length);
+        uint64_t done =
+            (unsigned)_mm256_movemask_ps(_mm256_castsi256_ps(_mm256_cmpeq_epi32(left, length)));
+        ended[row / 64] = bits = (row % 64 ? bits : 0) | done << row % 64;
+    }
+    __m128i sum = _mm_add_epi32(_mm256_castsi256_si128(sums), _mm256_extracti128_si256(sums, 1));
+    sum = _mm_hadd_epi32(sum, sum);
+    int64_t tokens = _mm_cvtsi128_si32(_mm_hadd_epi32(sum, sum));
+    return row == count
+               ? tokens
+               : tokens + advance_from(row, rows, total_length, count, unroll, facts, ended);
+}
+
+static const usp_segment_kernels segments_avx2 = { padded_avx2, packed_avx2, positions_avx2,
+                                                   advance_avx2 };
 #endif
 
 const usp_segment_kernels *usp_segments_best(void)

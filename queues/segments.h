@@ -31,6 +31,19 @@ typedef struct usp_column {
     const void *pad; /* one item */
 } usp_column;
 
+/* Division by the unroll, for values under 2^31: n * magic >> shift. */
+typedef struct usp_unroll {
+    int32_t steps;
+    uint32_t magic, shift;
+} usp_unroll;
+
+usp_unroll usp_unroll_of(int32_t steps);
+
+/* What a padded batch says of each row's segment. */
+typedef struct usp_segment_facts {
+    int32_t *length, *sequence, *sequence_count;
+} usp_segment_facts;
+
 typedef struct usp_segment_kernels {
     /* Writes `unroll` steps for each row: as many as are left, then padding. */
     void (*padded)(uint8_t *out, const usp_column *column, const usp_rest *rows, size_t count,
@@ -38,6 +51,10 @@ typedef struct usp_segment_kernels {
     /* These two take pieces in rising order and may spoil what lies between; pad afterwards. */
     void (*packed)(uint8_t *out, const usp_column *column, const usp_piece *pieces, size_t count);
     void (*positions)(int32_t *out, const usp_piece *pieces, size_t count);
+    /* Describes each padded row's segment and moves the row past it. Bit r % 64 of ended[r / 64]
+     * tells whether row r has nothing left. Returns the sum of the lengths. */
+    int64_t (*advance)(usp_rest *rows, const int32_t *total_length, size_t count, usp_unroll unroll,
+                       const usp_segment_facts *out, uint64_t *ended);
 } usp_segment_kernels;
 
 extern const usp_segment_kernels usp_segments_plain;
