@@ -2,6 +2,7 @@ libstream_la_SOURCES += \
 	readers/cut_plain.c readers/cutter.c readers/cutter.h \
 	readers/records.c readers/records.h \
 	readers/scan.c readers/scan.h \
+	readers/split_job.h readers/split_lines.c \
 	readers/view.c readers/view.h
 
 pkginclude_HEADERS += include/unspool/reader.h

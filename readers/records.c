@@ -1,23 +1,13 @@
 #include "readers/records.h"
 
+#include "readers/split_job.h"
 #include "readers/tokenizers/unicode.h"
 #include "src/core/error.h"
 
 /* Scratch space that one long record has blown up is not kept. */
 #define KEPT_SIZE ((size_t)4 << 20)
 
-/* One chunk on its way to records. Places are indexes into `text`. */
-typedef struct job {
-    usp_splitter *splitter;
-    const usp_chunk *chunk;
-    usp_records *out;
-    bool by_offset;
-    uint8_t *text;
-    uint32_t size, bom;
-    const uint32_t *ends; /* of the lines: each delimiter, and the chunk's end if that ends one */
-    size_t line_count;
-    bool ascii, valid, crlf;
-} job;
+typedef usp_split_job job;
 
 static void trim(usp_buffer *buffer)
 {
@@ -51,6 +41,7 @@ void usp_splitter_clear(usp_splitter *splitter)
     usp_tokenizer_clear(&splitter->tokenizer);
     usp_buffer_clear(&splitter->ends);
     usp_buffer_clear(&splitter->mended);
+    usp_buffer_clear(&splitter->word_map);
 }
 
 /* Finds the lines, and what kinds of byte there are, in one pass. */
@@ -95,84 +86,6 @@ static uint64_t number_of(const job *work, uint32_t begin, size_t line)
 {
     return work->by_offset ? work->chunk->offset + begin : work->chunk->lines_before + line;
 }
-
-/* Bytes by line, the commonest job: the chunk's text already is the steps. */
-
-/* Returns false, having changed nothing, at a line that needs the general path. */
-static inline __attribute__((always_inline)) bool list_lines(job *work, bool crlf, bool by_offset)
-{
-    const usp_cut_rules *rules = &work->splitter->rules;
-    const uint8_t *text = work->text;
-    const uint32_t *ends = work->ends, size = work->size, targets = work->splitter->targets;
-    const uint32_t shift = (uint32_t)(text - work->chunk->storage.data) - targets;
-    const uint64_t longest =
-        rules->max_record < rules->block_size / 2 ? rules->max_record : rules->block_size / 2;
-    const uint64_t base = by_offset ? work->chunk->offset : work->chunk->lines_before;
-    usp_span *restrict records = (usp_span *)work->out->records.data;
-    uint32_t *restrict offsets = (uint32_t *)work->out->offsets.data;
-
-    size_t count = 0;
-    uint32_t begin = work->bom;
-    for (size_t line = 0, lines = work->line_count; line < lines; line++) {
-        uint32_t end = ends[line], length = end - begin;
-        if (crlf)
-            length -= (length > 0) & (end < size) & (text[(ptrdiff_t)end - 1] == '\r');
-        records[count] =
-            (usp_span){ begin + shift, length + targets, base + (by_offset ? begin : line) };
-        if (!by_offset)
-            offsets[count] = begin;
-        /* Empty lines come at random, so they are dropped by arithmetic and not by a branch. */
-        uint32_t last = text[(ptrdiff_t)(begin + length) - 1] | (uint32_t)!length << 8;
-        if (__builtin_expect(last <= ' ' || length >= longest, 0)) {
-            bool blank = usp_is_blank(text + begin, length, rules->delimiter);
-            if (length >= longest && (blank || length > rules->max_record))
-                return false;
-            length = blank ? 0 : length;
-        }
-        count += length > 0;
-        begin = end + 1;
-    }
-    work->out->records.size = count * sizeof *records;
-    work->out->offsets.size = by_offset ? 0 : count * sizeof *offsets;
-    return true;
-}
-
-static bool lines_in_place(job *work, usp_chunk *chunk)
-{
-    usp_records *out = work->out;
-    const usp_splitter *splitter = work->splitter;
-    if (splitter->tokenizer.kind != USP_TOKENS_BYTES || splitter->rules.split != USP_SPLIT_LINE ||
-        !work->valid || chunk->tail != USP_TAIL_WHOLE || work->size >= INT32_MAX ||
-        !usp_buffer_reserve(&out->records, work->line_count * sizeof(usp_span)) ||
-        !usp_buffer_reserve(&out->offsets,
-                            work->by_offset ? 0 : work->line_count * sizeof(uint32_t)))
-        return false;
-    if (!(work->crlf        ? list_lines(work, true, work->by_offset)
-          : work->by_offset ? list_lines(work, false, true)
-                            : list_lines(work, false, false)))
-        return false;
-
-    /* A BOM is no part of the steps, but its line still starts at 0. */
-    usp_span *records = (usp_span *)out->records.data;
-    size_t count = usp_record_count(out);
-    if (count && work->by_offset && records[0].number == work->bom)
-        records[0].number = 0;
-    if (count && !work->by_offset && *(uint32_t *)out->offsets.data == work->bom)
-        *(uint32_t *)out->offsets.data = 0;
-
-    /* The end token is LF, which mostly stands on both sides of a line already. */
-    size_t stride = work->crlf || splitter->rules.delimiter != '\n' || count < 2 ? 1 : count - 1;
-    for (size_t i = 0; splitter->targets && i < count; i += stride) {
-        chunk->storage.data[records[i].start] = '\n';
-        chunk->storage.data[records[i].start + records[i].length] = '\n';
-    }
-    usp_buffer spare = out->steps;
-    out->steps = chunk->storage;
-    chunk->storage = spare;
-    return true;
-}
-
-/* Any split and any tokenizer: one record at a time, into `steps`. */
 
 static bool has_end_token(const usp_splitter *splitter)
 {
@@ -236,13 +149,12 @@ static inline void tokenize(const job *work, uint8_t *text, size_t size, usp_spa
 {
     usp_splitter *splitter = work->splitter;
     usp_buffer *steps = &work->out->steps;
-    const bool one_line = splitter->rules.split == USP_SPLIT_LINE;
-    const bool lf = splitter->rules.delimiter == '\n';
     if (!work->valid)
         find_bad_byte(work, text, size, fault);
     if (fault->kind && splitter->on_error != USP_ON_ERROR_REPLACE)
         return;
-    if (!one_line && (work->crlf || !lf))
+    if (splitter->rules.split != USP_SPLIT_LINE &&
+        (work->crlf || splitter->rules.delimiter != '\n'))
         size = unify_line_ends(work, text, size);
     if (fault->kind) {
         fault->mended = usp_utf8_mend(text, size, &splitter->mended);
@@ -254,9 +166,8 @@ static inline void tokenize(const job *work, uint8_t *text, size_t size, usp_spa
     }
 
     bool ascii = work->ascii || usp_scanner_best()->unusual(text, size) == size;
-    unsigned known = (ascii ? USP_TEXT_IS_ASCII : 0) | (one_line && lf ? USP_TEXT_IS_ONE_LINE : 0);
     size_t before = steps->size, shift = usp_step_size(splitter->tokenizer.kind) == 1 ? 0 : 2;
-    usp_fault_kind kind = usp_tokenize(&splitter->tokenizer, text, size, known, steps);
+    usp_fault_kind kind = usp_tokenize(&splitter->tokenizer, text, size, ascii, steps);
     if (kind != USP_FAULT_NONE) {
         note_culprit(work, kind, fault);
         return;
@@ -429,10 +340,11 @@ usp_status usp_split_chunk(usp_splitter *splitter, usp_chunk *chunk, bool by_off
                  .by_offset = by_offset,
                  .text = chunk->data,
                  .size = (uint32_t)chunk->size };
-    bool ok = survey(&work) && (lines_in_place(&work, chunk) || split(&work));
+    bool ok = survey(&work) && (usp_split_lines_at_once(&work, chunk) || split(&work));
     trim(&chunk->storage);
     trim(&splitter->ends);
     trim(&splitter->mended);
+    trim(&splitter->word_map);
     trim(&splitter->tokenizer.normal);
     trim(&splitter->tokenizer.scratch);
     return ok ? USP_OK : usp_no_memory(err);

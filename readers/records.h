@@ -56,7 +56,7 @@ typedef struct usp_splitter {
     bool targets;
     int32_t end_token;
     usp_tokenizer tokenizer;
-    usp_buffer ends, mended;
+    usp_buffer ends, mended, word_map;
 } usp_splitter;
 
 void usp_splitter_clear(usp_splitter *splitter);

@@ -6,6 +6,25 @@
 
 enum { MOST_PILOTS = 1 << 14, LARGEST_BUCKET = 64 };
 
+#define BYTES(n) (UINT64_MAX >> (64 - 8 * (n)))
+
+_Alignas(64) const struct usp_key_mask usp_key_masks[] = {
+    { .set.head = 0xFF },
+    { .keep.head = BYTES(1) },
+    { .keep.head = BYTES(2) },
+    { .keep.head = BYTES(3) },
+    { .keep.head = BYTES(4) },
+    { .keep.head = BYTES(5) },
+    { .keep.head = BYTES(6) },
+    { .keep.head = BYTES(7) },
+    { .keep.head = BYTES(8) },
+    { .keep.head = BYTES(8), .keep.tail = BYTES(1) },
+    { .keep.head = BYTES(8), .keep.tail = BYTES(2) },
+    { .keep.head = BYTES(8), .keep.tail = BYTES(3) },
+    { .keep.head = BYTES(8), .keep.tail = BYTES(4) },
+    { .keep.head = BYTES(8), .keep.tail = BYTES(3), .set.tail = 0xFF000000 },
+};
+
 /* The words of each bucket, as lists. */
 typedef struct buckets {
     usp_short_word *words;
@@ -64,9 +83,35 @@ static bool try_seeds(usp_short_words *index, const buckets *lists)
     return true;
 }
 
-bool usp_short_words_build(usp_short_words *index, const usp_word_table *table)
+/* One key for each word, but only one for the long words that begin alike. */
+static bool list_keys(buckets *lists, const usp_word_table *table, int32_t line_end)
 {
-    size_t words = (size_t)table->size;
+    usp_word_table beginnings = { 0 };
+    bool ok = true;
+    lists->words[lists->word_count++] =
+        (usp_short_word){ .head = usp_key_masks[0].set.head, .id = line_end };
+    for (int32_t id = 0; ok && id < table->size; id++) {
+        usp_string word = usp_word_text(table, id);
+        bool fresh = word.size > 0;
+        if (word.size > USP_SHORT_WORD) {
+            int32_t known = beginnings.size;
+            int32_t found = usp_word_table_add(&beginnings, word.data, USP_SHORT_WORD - 1, 0);
+            ok = found >= 0;
+            fresh = found == known;
+        }
+        if (fresh) {
+            usp_short_word *key = &lists->words[lists->word_count++];
+            *key = usp_short_word_load((const uint8_t *)word.data, word.size);
+            key->id = word.size > USP_SHORT_WORD ? USP_LONG_WORD : id;
+        }
+    }
+    usp_word_table_clear(&beginnings);
+    return ok;
+}
+
+bool usp_short_words_build(usp_short_words *index, const usp_word_table *table, int32_t line_end)
+{
+    size_t words = (size_t)table->size + 1;
     unsigned bits = 4;
     while (((size_t)1 << bits) * 7 < words * 10)
         bits++;
@@ -76,21 +121,14 @@ bool usp_short_words_build(usp_short_words *index, const usp_word_table *table)
     index->bucket_shift = 64 - (bits - 2);
     index->slots = aligned_alloc(64, slots * sizeof *index->slots);
     index->pilots = calloc(lists.count, sizeof *index->pilots);
-    lists.words = calloc(words + 1, sizeof *lists.words);
-    lists.next = calloc(words + 1, sizeof *lists.next);
+    lists.words = calloc(words, sizeof *lists.words);
+    lists.next = calloc(words, sizeof *lists.next);
     lists.first = calloc(lists.count, sizeof *lists.first);
     lists.size = calloc(lists.count, sizeof *lists.size);
     bool ok =
         index->slots && index->pilots && lists.words && lists.next && lists.first && lists.size;
+    ok = ok && list_keys(&lists, table, line_end);
 
-    for (int32_t id = 0; ok && id < table->size; id++) {
-        usp_string word = usp_word_text(table, id);
-        if (word.size && word.size <= USP_SHORT_WORD) {
-            lists.words[lists.word_count] =
-                usp_short_word_load((const uint8_t *)word.data, word.size);
-            lists.words[lists.word_count++].id = id;
-        }
-    }
     /* The words differ, so nearly every seed will do; the ids do not depend on which. */
     for (uint64_t attempt = 1; ok; attempt++) {
         memset(index->slots, 0, slots * sizeof *index->slots);

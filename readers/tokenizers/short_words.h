@@ -9,7 +9,11 @@
 
 #define USP_SHORT_WORD 12 /* bytes */
 
-/* The word is padded with NULs, which text never holds. */
+/* In place of an id: some longer words begin like this one, so ask the whole table. */
+#define USP_LONG_WORD INT32_MIN
+
+/* A word padded with NULs. A longer one keeps 11 bytes and ends in 0xFF, and a line end, which
+ * counts as length 0, is 0xFF alone. Text holds neither byte. */
 typedef struct usp_short_word {
     uint64_t head;
     uint32_t tail;
@@ -24,35 +28,24 @@ typedef struct usp_short_words {
 } usp_short_words;
 
 /* False when out of memory. Clear it in either case. */
-bool usp_short_words_build(usp_short_words *index, const usp_word_table *table);
+bool usp_short_words_build(usp_short_words *index, const usp_word_table *table, int32_t line_end);
 void usp_short_words_clear(usp_short_words *index);
+
+/* By length, where USP_SHORT_WORD + 1 stands for all above: a key is (bytes & keep) | set. */
+extern const struct usp_key_mask {
+    usp_short_word keep, set;
+} usp_key_masks[USP_SHORT_WORD + 2];
 
 /* Reads USP_SHORT_WORD bytes, whatever `size` is. */
 static inline usp_short_word usp_short_word_load(const uint8_t *word, size_t size)
 {
-#define USP_BYTES(n) ((UINT64_C(1) << 8 * (n)) - 1)
-    static const uint64_t heads[] = { 0,
-                                      USP_BYTES(1),
-                                      USP_BYTES(2),
-                                      USP_BYTES(3),
-                                      USP_BYTES(4),
-                                      USP_BYTES(5),
-                                      USP_BYTES(6),
-                                      USP_BYTES(7),
-                                      UINT64_MAX,
-                                      UINT64_MAX,
-                                      UINT64_MAX,
-                                      UINT64_MAX,
-                                      UINT64_MAX };
-    static const uint32_t tails[] = {
-        [9] = USP_BYTES(1), USP_BYTES(2), USP_BYTES(3), USP_BYTES(4)
-    };
-#undef USP_BYTES
+    const struct usp_key_mask *mask =
+        &usp_key_masks[size > USP_SHORT_WORD ? USP_SHORT_WORD + 1 : size];
     usp_short_word key = { 0 };
     memcpy(&key.head, word, sizeof key.head);
     memcpy(&key.tail, word + sizeof key.head, sizeof key.tail);
-    key.head &= heads[size];
-    key.tail &= tails[size];
+    key.head = (key.head & mask->keep.head) | mask->set.head;
+    key.tail = (key.tail & mask->keep.tail) | mask->set.tail;
     return key;
 }
 
@@ -68,17 +61,29 @@ static inline size_t usp_short_word_slot(const usp_short_words *index, uint64_t 
     return (size_t)(((hash ^ pilot) * UINT64_C(0x9E3779B97F4A7C15)) >> index->slot_shift);
 }
 
-/* The id of a word of 1 to USP_SHORT_WORD bytes, or `unknown`. */
+/* The one slot that may hold the key. */
+static inline const usp_short_word *usp_short_words_probe(const usp_short_words *index,
+                                                          usp_short_word key)
+{
+    uint64_t hash = usp_short_word_hash(index, key);
+    return &index->slots[usp_short_word_slot(index, hash,
+                                             index->pilots[hash >> index->bucket_shift])];
+}
+
+static inline int32_t usp_short_word_id(const usp_short_word *slot, usp_short_word key,
+                                        int32_t unknown)
+{
+    int32_t id = slot->id;
+    __asm__("" : "+r"(id)); /* loaded in any case, so that the choice below is not a branch */
+    return ((slot->head ^ key.head) | (slot->tail ^ key.tail)) ? unknown : id;
+}
+
+/* The id, `unknown` or USP_LONG_WORD. */
 static inline int32_t usp_short_words_find(const usp_short_words *index, const uint8_t *word,
                                            size_t size, int32_t unknown)
 {
     usp_short_word key = usp_short_word_load(word, size);
-    uint64_t hash = usp_short_word_hash(index, key);
-    const usp_short_word *slot =
-        &index->slots[usp_short_word_slot(index, hash, index->pilots[hash >> index->bucket_shift])];
-    int32_t id = slot->id;
-    __asm__("" : "+r"(id)); /* loaded in any case, so that the choice below is not a branch */
-    return ((slot->head ^ key.head) | (slot->tail ^ key.tail)) ? unknown : id;
+    return usp_short_word_id(usp_short_words_probe(index, key), key, unknown);
 }
 
 #endif

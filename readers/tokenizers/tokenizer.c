@@ -59,12 +59,12 @@ static usp_fault_kind count_tokens(job *work)
     return USP_FAULT_NONE;
 }
 
-static void look_up_chars(job *work, unsigned known)
+static void look_up_chars(job *work, bool ascii)
 {
     const usp_vocab *vocab = work->tokenizer->vocab;
     const uint8_t *text = work->text, *end = text + work->size;
     int32_t *ids = work->ids;
-    while (known & USP_TEXT_IS_ASCII && text < end)
+    while (ascii && text < end)
         *ids++ = vocab->ascii[*text++];
     for (size_t size; text < end; text += size) {
         size = usp_utf8_length(*text);
@@ -74,18 +74,11 @@ static void look_up_chars(job *work, unsigned known)
     work->count = (size_t)(ids - work->ids);
 }
 
-static void look_up_words(job *work, unsigned known)
+static void look_up_words(job *work)
 {
-    const usp_tokenizer *tokenizer = work->tokenizer;
-    const uint8_t *line = work->text, *end = line + work->size, *stop;
-    while (!(known & USP_TEXT_IS_ONE_LINE) && (stop = memchr(line, '\n', (size_t)(end - line)))) {
-        work->count += tokenizer->words(tokenizer->vocab, line, (size_t)(stop - line),
-                                        work->ids + work->count);
-        work->ids[work->count++] = tokenizer->vocab->eos;
-        line = stop + 1;
-    }
-    work->count +=
-        tokenizer->words(tokenizer->vocab, line, (size_t)(end - line), work->ids + work->count);
+    const usp_word_kernels *words = work->tokenizer->words;
+    work->count = words->find(work->text, (uint32_t)work->size, true, (uint32_t *)work->ids, NULL);
+    words->look_up(work->tokenizer->vocab, work->text, (uint32_t *)work->ids, work->count);
 }
 
 static usp_fault_kind find_missing(const job *work)
@@ -100,13 +93,13 @@ static usp_fault_kind find_missing(const job *work)
     return USP_FAULT_NONE;
 }
 
-static usp_fault_kind look_up(job *work, unsigned known)
+static usp_fault_kind look_up(job *work, bool ascii)
 {
     const usp_vocab *vocab = work->tokenizer->vocab;
     if (work->tokenizer->kind == USP_TOKENS_WORDS)
-        look_up_words(work, known);
+        look_up_words(work);
     else
-        look_up_chars(work, known);
+        look_up_chars(work, ascii);
     return vocab->unk < 0 || vocab->eos < 0 ? find_missing(work) : USP_FAULT_NONE;
 }
 
@@ -164,7 +157,7 @@ static usp_fault_kind normalise(job *work)
     return USP_FAULT_NONE;
 }
 
-usp_fault_kind usp_tokenize(usp_tokenizer *tokenizer, uint8_t *text, size_t size, unsigned known,
+usp_fault_kind usp_tokenize(usp_tokenizer *tokenizer, uint8_t *text, size_t size, bool ascii,
                             usp_buffer *steps)
 {
     if (tokenizer->kind == USP_TOKENS_BYTES)
@@ -174,12 +167,14 @@ usp_fault_kind usp_tokenize(usp_tokenizer *tokenizer, uint8_t *text, size_t size
 
     job work = { .tokenizer = tokenizer, .text = text, .size = size };
     bool numbers = tokenizer->kind == USP_TOKENS_INTS || tokenizer->kind == USP_TOKENS_FLOATS;
-    if (!numbers && !(known & USP_TEXT_IS_ASCII)) {
+    if (!numbers && !ascii) {
         usp_fault_kind fault = normalise(&work);
         if (fault != USP_FAULT_NONE)
             return fault;
         text = tokenizer->normal.data;
     }
+    if (work.size > UINT32_MAX)
+        return blame(&work, USP_FAULT_TOO_LONG, 0, 0);
     if (!usp_buffer_reserve(steps, (work.size + 1) * sizeof(int32_t)))
         return USP_FAULT_NO_MEMORY;
     work.ids = (int32_t *)(steps->data + steps->size);
@@ -190,7 +185,7 @@ usp_fault_kind usp_tokenize(usp_tokenizer *tokenizer, uint8_t *text, size_t size
         text[work.size] = '\n';
     usp_fault_kind fault = numbers             ? parse_numbers(&work)
                            : tokenizer->counts ? count_tokens(&work)
-                                               : look_up(&work, known);
+                                               : look_up(&work, ascii);
     if (after != '\n')
         text[work.size] = after;
     if (fault == USP_FAULT_NONE)

@@ -26,7 +26,7 @@ typedef struct usp_tokenizer {
     const usp_vocab *vocab; /* for chars and words, unless they are only counted */
     usp_word_table *counts; /* if set, tokens are counted here and the steps mean nothing */
 
-    usp_words_kernel *words;
+    const usp_word_kernels *words;
     locale_t c_locale;
     usp_buffer normal, scratch;
 
@@ -45,12 +45,10 @@ static inline size_t usp_step_size(int64_t kind)
     return kind == USP_TOKENS_BYTES ? 1 : 4;
 }
 
-enum { USP_TEXT_IS_ASCII = 1, USP_TEXT_IS_ONE_LINE = 2 };
-
 /* Appends the steps of a text, valid UTF-8 for chars and words, and leaves room for one more.
- * `known` has the flags above that are sure to hold. The text must lie in a usp_buffer, and the
+ * `ascii` is set only if it is all ASCII. The text must lie in a usp_buffer, and the
  * byte after it may be changed for the length of the call. A fault appends nothing. */
-usp_fault_kind usp_tokenize(usp_tokenizer *tokenizer, uint8_t *text, size_t size, unsigned known,
+usp_fault_kind usp_tokenize(usp_tokenizer *tokenizer, uint8_t *text, size_t size, bool ascii,
                             usp_buffer *steps);
 
 #endif

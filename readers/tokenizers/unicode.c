@@ -125,6 +125,18 @@ usp_status usp_nfc(const uint8_t *text, size_t size, usp_buffer *out, usp_buffer
     return usp_buffer_append(out, text + done, size - done) ? USP_OK : USP_ENOMEM;
 }
 
+bool usp_is_simple_text(const uint8_t *text, size_t size)
+{
+    const usp_scanner *scan = usp_scanner_best();
+    for (size_t i = 0; (i += scan->unusual(text + i, size - i)) < size;) {
+        int32_t c;
+        i += decode(text + i, size - i, &c);
+        if (!((c > 0xA0 && c < 0x300) || (c >= 0x2010 && c <= 0x2027) || c == 0xFEFF))
+            return false;
+    }
+    return true;
+}
+
 void usp_blank_out_spaces(uint8_t *text, size_t size)
 {
     const usp_scanner *scan = usp_scanner_best();

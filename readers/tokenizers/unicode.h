@@ -22,6 +22,10 @@ bool usp_utf8_mend(const uint8_t *text, size_t size, usp_buffer *out);
 usp_status usp_nfc(const uint8_t *text, size_t size, usp_buffer *out, usp_buffer *scratch,
                    size_t *at);
 
+/* Whether valid text has only Latin letters and common punctuation outside ASCII. If so it is NFC,
+ * and all its white space is ASCII. */
+bool usp_is_simple_text(const uint8_t *text, size_t size);
+
 /* Overwrites white space outside ASCII with spaces, in valid text. */
 void usp_blank_out_spaces(uint8_t *text, size_t size);
 

@@ -36,14 +36,16 @@ int32_t usp_vocab_find(const usp_vocab *vocab, const char *token, size_t size)
 /* Builds the look-up tables and hands the vocabulary over, or frees it. */
 static usp_status finish(usp_vocab *vocab, usp_status st, usp_vocab **out, usp_error *err)
 {
-    if (st == USP_OK && !usp_short_words_build(&vocab->short_words, &vocab->table))
-        st = usp_no_memory(err);
+    if (st == USP_OK) {
+        vocab->unk = usp_vocab_find(vocab, USP_UNK, strlen(USP_UNK));
+        vocab->eos = usp_vocab_find(vocab, USP_EOS, strlen(USP_EOS));
+        if (!usp_short_words_build(&vocab->short_words, &vocab->table, vocab->eos))
+            st = usp_no_memory(err);
+    }
     if (st != USP_OK) {
         usp_vocab_free(vocab);
         return st;
     }
-    vocab->unk = usp_vocab_find(vocab, USP_UNK, strlen(USP_UNK));
-    vocab->eos = usp_vocab_find(vocab, USP_EOS, strlen(USP_EOS));
     for (int i = 0; i < 128; i++) {
         int32_t id = usp_vocab_find(vocab, &(char){ (char)i }, 1);
         vocab->ascii[i] = i == '\n' ? vocab->eos : id < 0 ? vocab->unk : id;
