@@ -145,7 +145,7 @@ static usp_status start(usp_feeder *feeder, usp_error *err)
     usp_status st =
         usp_reading_new(corpus, &feeder->origin.start, &feeder->pool, &feeder->reading, err);
     if (st == USP_OK && options->shuffle)
-        st = usp_shuffler_new(corpus->recipe, feeder->reading, &feeder->pool, used ? used - 1 : 0,
+        st = usp_shuffler_new(corpus, feeder->reading, &feeder->pool, used ? used - 1 : 0,
                               &feeder->shuffler, err);
     if (st == USP_OK)
         st = usp_reading_start(feeder->reading, feeder->coordinator, err);

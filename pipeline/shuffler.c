@@ -1,3 +1,6 @@
+/* Records are dealt into piles at random, and each pile is then shuffled by itself. That is a
+ * uniform permutation too, but no step jumps about in more memory than the cache holds. And since a
+ * pile is an ordinary parcel, a long sequence in a row does not keep its whole window alive. */
 #include "pipeline/shuffler.h"
 
 #include <stdlib.h>
@@ -6,235 +9,284 @@
 #include "src/core/error.h"
 #include "src/core/random.h"
 
-enum { QUEUE_DEPTH = 4, GROUP = 64, PARCEL_BYTES = 128 << 10 };
+enum { QUEUE_DEPTH = 4, MOST_PILES = 4096, SHORT_COPY = 64 };
 
-/* One record of the window. */
-typedef struct ticket {
-    uint32_t record;
-    uint32_t block : 31, faulty : 1;
-} ticket;
-
-/* What gathering needs of a block, packed so that the whole window's fit in the cache. */
-typedef struct source {
-    const usp_span *spans;
-    const uint8_t *steps;
-    uint64_t number_base;
-    uint32_t file;
+/* Where the next record of a pile goes. Kept apart from the parcels, so that all fit in the cache;
+ * the parcel's sizes are brought up to date only by settle(). */
+typedef struct pile {
+    uint8_t *steps;
+    usp_span *spans;
+    uint32_t *files; /* NULL if there is only one file */
+    uint32_t step_count, step_room, count, room;
     usp_parcel *parcel;
-} source;
+} pile;
 
 struct usp_shuffler {
-    const usp_recipe *recipe;
+    const usp_corpus *corpus;
     usp_reading *reading;
     usp_parcel_pool *pool;
     usp_block_queue *queue;
     uint64_t first;
+    size_t step_size;
 
-    usp_buffer sources, tickets, notes;
-    usp_parcel *epoch_end; /* that closed the window */
+    /* The window. */
+    usp_place start;
+    usp_order end;
+    uint64_t key, blocks, records;
+    int64_t bytes_read;
+    usp_buffer notes;
+    usp_parcel *epoch_end; /* that closed it */
+
+    usp_buffer fault_at; /* scratch */
+    size_t pile_count;
+    pile piles[];
 };
-
-static size_t block_count(const usp_shuffler *shuffler)
-{
-    return shuffler->sources.size / sizeof(source);
-}
-
-static const source *source_at(const usp_shuffler *shuffler, size_t block)
-{
-    return (const source *)shuffler->sources.data + block;
-}
 
 static void empty_window(usp_shuffler *shuffler)
 {
-    for (size_t i = 0; i < block_count(shuffler); i++)
-        usp_parcel_release(source_at(shuffler, i)->parcel);
+    for (size_t i = 0; i < shuffler->pile_count; i++) {
+        usp_parcel_release(shuffler->piles[i].parcel);
+        shuffler->piles[i] = (pile){ 0 };
+    }
+    usp_place_clear(&shuffler->start);
     usp_parcel_release(shuffler->epoch_end);
     shuffler->epoch_end = NULL;
-    shuffler->sources.size = shuffler->tickets.size = 0;
+    shuffler->blocks = shuffler->records = 0;
 }
 
-/* The inside-out Fisher-Yates shuffle, which can run while later blocks are still being read. */
-static bool deal(usp_shuffler *shuffler, const usp_records *records, uint32_t block, uint64_t key)
+static void settle(const usp_shuffler *shuffler, const pile *to)
 {
-    size_t count = usp_record_count(records), dealt = shuffler->tickets.size / sizeof(ticket);
-    if (!usp_buffer_reserve(&shuffler->tickets, count * sizeof(ticket)))
-        return false;
-    ticket *tickets = (ticket *)shuffler->tickets.data;
-    const usp_fault *faults = (const usp_fault *)records->faults.data;
-    size_t fault = 0, fault_count = usp_fault_count(records);
-    for (uint32_t record = 0; record < count; record++, dealt++) {
-        bool faulty = fault < fault_count && faults[fault].record == record;
-        size_t other = (size_t)usp_random_below(key, dealt, dealt + 1);
-        tickets[dealt] = tickets[other];
-        tickets[other] = (ticket){ .record = record, .block = block, .faulty = faulty };
-        fault += faulty;
+    to->parcel->records.steps.size = to->step_count * shuffler->step_size;
+    to->parcel->records.records.size = to->count * sizeof *to->spans;
+    to->parcel->files.size = to->files ? to->count * sizeof *to->files : 0;
+}
+
+static uint32_t room_in(const usp_buffer *buffer, size_t item_size)
+{
+    return buffer->capacity / item_size < UINT32_MAX ? (uint32_t)(buffer->capacity / item_size)
+                                                     : UINT32_MAX;
+}
+
+/* A pile tends to end up as large as a block, so it starts with room for a little more. */
+static usp_status make_room(usp_shuffler *shuffler, pile *to, const usp_parcel *block, size_t steps,
+                            usp_error *err)
+{
+    const usp_records *from = &block->records;
+    size_t bytes = steps * shuffler->step_size, count = 1;
+    if (steps >= UINT32_MAX - to->step_count || to->count == UINT32_MAX)
+        return usp_fail(err, USP_ENOMEM,
+                        "%s: records this long cannot be shuffled; cut them with --split SIZE",
+                        shuffler->corpus->inputs[block->task.file].path);
+    if (!to->parcel && usp_record_count(from) > 64) {
+        size_t usual = from->steps.size + from->steps.size / 8;
+        bytes = usual > bytes && usual < 8 * USP_BLOCK_SIZE ? usual : bytes;
+        count = usp_record_count(from) + usp_record_count(from) / 4;
     }
-    shuffler->tickets.size = dealt * sizeof(ticket);
-    return true;
-}
-
-static usp_status add_block(usp_shuffler *shuffler, usp_parcel *parcel, usp_error *err)
-{
-    uint32_t block = (uint32_t)block_count(shuffler);
-    const source entry = { usp_parcel_spans(parcel), parcel->records.steps.data,
-                           parcel->number_base, (uint32_t)parcel->task.file, parcel };
-    if (!usp_buffer_append(&shuffler->sources, &entry, sizeof entry)) {
-        usp_parcel_release(parcel);
+    to->parcel = to->parcel ? to->parcel : usp_parcel_get(shuffler->pool);
+    if (!to->parcel)
         return usp_no_memory(err);
-    }
-    if (parcel->error.status != USP_OK)
-        return usp_repeat(err, &parcel->error);
-    /* Only the first block's place is a place to resume from, and access points are large. */
-    if (block)
-        usp_place_clear(&parcel->start);
-    usp_point_unref(parcel->after.point);
-    parcel->after.point = NULL;
+    settle(shuffler, to);
 
-    const usp_order *start = &source_at(shuffler, 0)->parcel->start.order;
-    return usp_buffer_append(&shuffler->notes, parcel->notes.data, parcel->notes.size) &&
-                   deal(shuffler, &parcel->records, block,
-                        usp_order_window_key(start, shuffler->recipe))
-               ? USP_OK
-               : usp_no_memory(err);
+    usp_records *records = &to->parcel->records;
+    usp_buffer *files = shuffler->corpus->count > 1 ? &to->parcel->files : NULL;
+    if (!usp_buffer_reserve(&records->steps, bytes) ||
+        !usp_buffer_reserve(&records->records, count * sizeof *to->spans))
+        return usp_no_memory(err);
+    to->room = room_in(&records->records, sizeof *to->spans);
+    if (files && !usp_buffer_reserve(files, (to->room - to->count) * sizeof *to->files))
+        return usp_no_memory(err);
+    to->step_room = room_in(&records->steps, shuffler->step_size);
+    to->steps = records->steps.data;
+    to->spans = usp_parcel_spans(to->parcel);
+    to->files = files ? (uint32_t *)files->data : NULL;
+    return USP_OK;
+}
+
+static bool copy_fault(const usp_records *from, usp_fault fault, const pile *to)
+{
+    usp_records *records = &to->parcel->records;
+    fault.record = to->count;
+    if (fault.kind != USP_FAULT_BAD_BYTE && fault.byte) {
+        const uint8_t *culprit = from->culprits.data + fault.at;
+        fault.at = (uint32_t)records->culprits.size;
+        if (!usp_buffer_append(&records->culprits, culprit, fault.byte))
+            return false;
+    }
+    return usp_buffer_append(&records->faults, &fault, sizeof fault);
+}
+
+static usp_status deal(usp_shuffler *shuffler, const usp_parcel *block, usp_error *err)
+{
+    const usp_records *from = &block->records;
+    const usp_span *spans = usp_parcel_spans(block);
+    const usp_fault *faults = (const usp_fault *)from->faults.data;
+    const uint8_t *text = from->steps.data;
+    const size_t count = usp_record_count(from), fault_count = usp_fault_count(from);
+    const size_t step = shuffler->step_size, piles = shuffler->pile_count;
+    const size_t extra = shuffler->corpus->recipe->options.targets;
+    const uint64_t key = usp_random_key(shuffler->key, 0), dealt = shuffler->records;
+    const uint64_t number_base = block->number_base;
+    const uint32_t file = (uint32_t)block->task.file;
+    for (size_t i = 0, fault = 0; i < count; i++) {
+        pile *to = &shuffler->piles[usp_random_below(key, dealt + i, piles)];
+        const usp_span span = spans[i];
+        size_t steps = span.length ? span.length + extra : 0, size = steps * step;
+        if (to->count == to->room || steps > to->step_room - to->step_count) {
+            usp_status st = make_room(shuffler, to, block, steps, err);
+            if (st != USP_OK)
+                return st;
+        }
+        if (fault < fault_count && faults[fault].record == i &&
+            !copy_fault(from, faults[fault++], to))
+            return usp_no_memory(err);
+
+        /* Both sides have slack. The next visit to this pile is far enough off to fetch for it. */
+        uint8_t *out = to->steps + to->step_count * step;
+        memcpy(out, text + span.start * step, SHORT_COPY);
+        if (size > SHORT_COPY)
+            memcpy(out, text + span.start * step, size);
+        __builtin_prefetch(out + size + SHORT_COPY, 1);
+        __builtin_prefetch(to->spans + to->count + 4, 1);
+        if (to->files)
+            to->files[to->count] = file;
+        to->spans[to->count++] =
+            (usp_span){ to->step_count, span.length, number_base + span.number };
+        to->step_count += (uint32_t)steps;
+    }
+    shuffler->records += count;
+    return USP_OK;
+}
+
+static usp_status add_block(usp_shuffler *shuffler, const usp_parcel *block, usp_error *err)
+{
+    if (block->error.status != USP_OK)
+        return usp_repeat(err, &block->error);
+    if (!shuffler->blocks++) {
+        usp_place_copy(&shuffler->start, &block->start);
+        shuffler->key = usp_order_window_key(&block->start.order, shuffler->corpus->recipe);
+    }
+    shuffler->end = block->end;
+    shuffler->bytes_read = block->bytes_read;
+    if (!usp_buffer_append(&shuffler->notes, block->notes.data, block->notes.size))
+        return usp_no_memory(err);
+    return deal(shuffler, block, err);
 }
 
 static usp_status fill_window(usp_shuffler *shuffler, usp_error *err)
 {
     usp_status st = USP_OK;
-    while (st == USP_OK && !shuffler->epoch_end &&
-           block_count(shuffler) < shuffler->recipe->window_blocks) {
-        usp_parcel *parcel;
-        st = usp_reading_next(shuffler->reading, USP_FOREVER, &parcel, err);
-        if (st == USP_OK && parcel->task.kind == USP_TASK_EPOCH_END)
-            shuffler->epoch_end = parcel;
-        else if (st == USP_OK)
-            st = add_block(shuffler, parcel, err);
+    while (st == USP_OK && shuffler->blocks < shuffler->corpus->recipe->window_blocks) {
+        usp_parcel *block;
+        st = usp_reading_next(shuffler->reading, USP_FOREVER, &block, err);
+        if (st == USP_OK && block->task.kind == USP_TASK_EPOCH_END) {
+            shuffler->epoch_end = block;
+            break;
+        }
+        if (st == USP_OK)
+            st = add_block(shuffler, block, err);
+        usp_parcel_release(block);
     }
     return st;
 }
 
-static int by_record(const void *key, const void *fault)
+static void permute_words(uint32_t *words, uint32_t count, uint64_t key)
 {
-    uint32_t a = *(const uint32_t *)key, b = ((const usp_fault *)fault)->record;
+    for (uint32_t i = 1; i < count; i++) {
+        uint32_t *other = &words[usp_random_below(key, i, (uint64_t)i + 1)], word = *other;
+        *other = words[i];
+        words[i] = word;
+    }
+}
+
+static int by_record(const void *left, const void *right)
+{
+    uint32_t a = ((const usp_fault *)left)->record, b = ((const usp_fault *)right)->record;
     return (a > b) - (a < b);
 }
 
-static bool copy_fault(const usp_records *from, uint32_t record, usp_records *to, size_t index)
+/* Makes the faults follow their records. */
+static bool permute_faults(usp_shuffler *shuffler, const pile *cards, uint64_t key)
 {
-    const usp_fault *found =
-        bsearch(&record, from->faults.data, usp_fault_count(from), sizeof *found, by_record);
-    usp_fault fault = *found;
-    fault.record = (uint32_t)index;
-    if (fault.kind != USP_FAULT_BAD_BYTE && fault.byte) {
-        fault.at = (uint32_t)to->culprits.size;
-        if (!usp_buffer_append(&to->culprits, from->culprits.data + found->at, fault.byte))
-            return false;
-    }
-    return usp_buffer_append(&to->faults, &fault, sizeof fault);
+    usp_records *records = &cards->parcel->records;
+    usp_fault *faults = (usp_fault *)records->faults.data;
+    size_t count = usp_fault_count(records), size = cards->count * sizeof(uint32_t);
+    if (!count)
+        return true;
+    if (!usp_buffer_reserve(&shuffler->fault_at, size))
+        return false;
+    uint32_t *fault_at = memset(shuffler->fault_at.data, 0, size);
+    for (uint32_t i = 0; i < count; i++)
+        fault_at[faults[i].record] = i + 1;
+    permute_words(fault_at, cards->count, key);
+    for (uint32_t i = 0; i < cards->count; i++)
+        if (fault_at[i])
+            faults[fault_at[i] - 1].record = i;
+    qsort(faults, count, sizeof *faults, by_record);
+    return true;
 }
 
-/* Adds up to GROUP records, fewer if they are long, and returns how many; 0 when out of memory.
- * Each pass asks for the memory that the next one needs, so that the cache misses overlap. */
-static size_t gather(const usp_shuffler *shuffler, const ticket *tickets, size_t count,
-                     usp_parcel *out)
+static bool permute_pile(usp_shuffler *shuffler, const pile *cards, uint64_t key)
 {
-    const usp_options *options = &shuffler->recipe->options;
-    const size_t step = usp_step_size(options->tokens), first = usp_record_count(&out->records);
-    const source *sources = source_at(shuffler, 0);
-    usp_records *to = &out->records;
-    if (!usp_buffer_reserve(&to->records, GROUP * sizeof(usp_span)) ||
-        !usp_buffer_reserve(&out->files, GROUP * sizeof(uint32_t)))
-        return 0;
-    usp_span *spans = usp_parcel_spans(out) + first;
-    uint32_t *files = (uint32_t *)out->files.data + first;
-
-    for (size_t i = GROUP; i < count && i < (size_t)2 * GROUP; i++)
-        __builtin_prefetch(&sources[tickets[i].block].spans[tickets[i].record]);
-    const uint8_t *steps[GROUP];
-    size_t taken = 0, bytes = 0;
-    for (; taken < count && taken < GROUP && bytes < PARCEL_BYTES; taken++) {
-        const source *from = &sources[tickets[taken].block];
-        const usp_span span = from->spans[tickets[taken].record];
-        size_t size = span.length ? ((size_t)span.length + options->targets) * step : 0;
-        steps[taken] = from->steps + span.start * step;
-        __builtin_prefetch(steps[taken]);
-        __builtin_prefetch(steps[taken] + (size < 128 ? size : 64));
-        __builtin_prefetch(steps[taken] + (size < 128 ? size / 2 : 128));
-        spans[taken] = (usp_span){ 0, span.length, from->number_base + span.number };
-        files[taken] = from->file;
-        bytes += size;
-        if (tickets[taken].faulty &&
-            !copy_fault(&from->parcel->records, tickets[taken].record, to, first + taken))
-            return 0;
+    usp_span *spans = cards->spans;
+    for (uint32_t i = 1, count = cards->count; i < count; i++) {
+        usp_span *other = &spans[usp_random_below(key, i, (uint64_t)i + 1)], span = *other;
+        *other = spans[i];
+        spans[i] = span;
     }
-
-    if (!usp_buffer_reserve(&to->steps, bytes))
-        return 0;
-    size_t at = to->steps.size / step;
-    for (size_t i = 0; i < taken; i++) {
-        size_t length = spans[i].length ? (size_t)spans[i].length + options->targets : 0;
-        memcpy(to->steps.data + at * step, steps[i], length * step);
-        spans[i].start = (uint32_t)at;
-        at += length;
-    }
-    to->steps.size = at * step;
-    to->records.size += taken * sizeof *spans;
-    out->files.size += taken * sizeof *files;
-    return taken;
+    if (cards->files)
+        permute_words(cards->files, cards->count, key);
+    /* The consumer will jump about in the steps, so bring them near in order, which is faster. */
+    const usp_buffer *steps = &cards->parcel->records.steps;
+    for (size_t at = 0; at < steps->size && at < 8 * USP_BLOCK_SIZE; at += 64)
+        __builtin_prefetch(steps->data + at, 0, 2);
+    return permute_faults(shuffler, cards, key);
 }
 
-static usp_status send(usp_shuffler *shuffler, usp_parcel *parcel, usp_error *err)
+static usp_status send(usp_shuffler *shuffler, usp_parcel **parcel, usp_error *err)
 {
     uint64_t number;
     usp_status st = usp_block_queue_reserve(shuffler->queue, USP_FOREVER, &number, err);
     if (st == USP_OK)
-        st = usp_block_queue_put(shuffler->queue, number, parcel, err);
-    if (st != USP_OK)
-        usp_parcel_release(parcel);
+        st = usp_block_queue_put(shuffler->queue, number, *parcel, err);
+    if (st == USP_OK)
+        *parcel = NULL;
     return st;
 }
 
-/* Sends the next parcel of the window, and moves `*next` past its records. */
-static usp_status send_part(usp_shuffler *shuffler, size_t *next, size_t count, usp_error *err)
+/* Sends a pile, whose first record is record `first` of the window. */
+static usp_status send_pile(usp_shuffler *shuffler, size_t index, uint64_t first, usp_error *err)
 {
-    const usp_parcel *head = source_at(shuffler, 0)->parcel;
-    const usp_parcel *tail = source_at(shuffler, block_count(shuffler) - 1)->parcel;
-    usp_parcel *out = usp_parcel_get(shuffler->pool);
-    bool ok = out && usp_buffer_append(&out->notes, shuffler->notes.data, shuffler->notes.size);
-    size_t first = *next;
-    while (ok && *next < count &&
-           out->records.steps.size + out->records.records.size < PARCEL_BYTES) {
-        size_t taken =
-            gather(shuffler, (ticket *)shuffler->tickets.data + *next, count - *next, out);
-        ok = taken > 0;
-        *next += taken;
-    }
-    if (!ok) {
-        usp_parcel_release(out);
+    pile *cards = &shuffler->piles[index];
+    usp_parcel *out = cards->parcel =
+        cards->parcel ? cards->parcel : usp_parcel_get(shuffler->pool);
+    if (!out)
         return usp_no_memory(err);
-    }
+    settle(shuffler, cards);
+    if (!permute_pile(shuffler, cards, usp_random_key(shuffler->key, index + 1)) ||
+        !usp_buffer_append(&out->notes, shuffler->notes.data, shuffler->notes.size))
+        return usp_no_memory(err);
     shuffler->notes.size = 0;
-    usp_place_copy(&out->start, &head->start);
-    out->end = tail->end;
+    usp_place_copy(&out->start, &shuffler->start);
+    out->end = shuffler->end;
     out->first = first;
-    double part = *next < count ? (double)*next / (double)count : 1;
-    out->bytes_read = head->start.bytes_read +
-                      (int64_t)(part * (double)(tail->bytes_read - head->start.bytes_read));
-    return send(shuffler, out, err);
+    int64_t before = shuffler->start.bytes_read;
+    double part = (double)(index + 1) / (double)shuffler->pile_count;
+    out->bytes_read = before + (int64_t)(part * (double)(shuffler->bytes_read - before));
+    return send(shuffler, &cards->parcel, err);
 }
 
 static usp_status send_window(usp_shuffler *shuffler, usp_error *err)
 {
-    size_t count = shuffler->tickets.size / sizeof(ticket), next = (size_t)shuffler->first;
     usp_status st = USP_OK;
+    uint64_t first = 0;
+    for (size_t i = 0; st == USP_OK && shuffler->blocks && i < shuffler->pile_count; i++) {
+        uint64_t end = first + shuffler->piles[i].count;
+        if ((end > first && end > shuffler->first) || i + 1 == shuffler->pile_count)
+            st = send_pile(shuffler, i, first, err);
+        first = end;
+    }
     shuffler->first = 0;
-    for (bool more = block_count(shuffler) > 0; st == USP_OK && more; more = next < count)
-        st = send_part(shuffler, &next, count, err);
-    if (st != USP_OK || !shuffler->epoch_end)
-        return st;
-    usp_parcel *end = shuffler->epoch_end;
-    shuffler->epoch_end = NULL;
-    return send(shuffler, end, err);
+    return st == USP_OK && shuffler->epoch_end ? send(shuffler, &shuffler->epoch_end, err) : st;
 }
 
 static usp_status step(void *context, usp_error *err)
@@ -260,15 +312,21 @@ static void stop(void *queue, const usp_error *cause)
     usp_block_queue_cancel(queue, cause);
 }
 
-usp_status usp_shuffler_new(const usp_recipe *recipe, usp_reading *reading, usp_parcel_pool *pool,
+usp_status usp_shuffler_new(const usp_corpus *corpus, usp_reading *reading, usp_parcel_pool *pool,
                             uint64_t first, usp_shuffler **out, usp_error *err)
 {
-    usp_shuffler *shuffler = malloc(sizeof *shuffler);
+    const usp_recipe *recipe = corpus->recipe;
+    size_t piles = recipe->window_blocks < MOST_PILES ? (size_t)recipe->window_blocks : MOST_PILES;
+    usp_shuffler *shuffler = calloc(1, sizeof *shuffler + piles * sizeof(pile));
     *out = NULL;
     if (!shuffler)
         return usp_no_memory(err);
-    *shuffler =
-        (usp_shuffler){ .recipe = recipe, .reading = reading, .pool = pool, .first = first };
+    shuffler->corpus = corpus;
+    shuffler->reading = reading;
+    shuffler->pool = pool;
+    shuffler->first = first;
+    shuffler->step_size = usp_step_size(recipe->options.tokens);
+    shuffler->pile_count = piles;
     usp_status st = usp_block_queue_new(QUEUE_DEPTH, usp_parcel_release, &shuffler->queue, err);
     if (st == USP_OK)
         *out = shuffler;
@@ -282,8 +340,7 @@ void usp_shuffler_free(usp_shuffler *shuffler)
     if (!shuffler)
         return;
     usp_block_queue_free(shuffler->queue);
-    usp_buffer_clear(&shuffler->sources);
-    usp_buffer_clear(&shuffler->tickets);
+    usp_buffer_clear(&shuffler->fault_at);
     usp_buffer_clear(&shuffler->notes);
     free(shuffler);
 }

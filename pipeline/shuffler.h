@@ -1,5 +1,4 @@
-/* The thread that fills a window with blocks and hands out its records in permuted order. They are
- * copied into new parcels, so a long sequence in a row does not keep a window alive. */
+/* The thread that fills a window with blocks and hands out its records in permuted order. */
 #ifndef USP_PIPELINE_SHUFFLER_H
 #define USP_PIPELINE_SHUFFLER_H
 
@@ -7,8 +6,8 @@
 
 typedef struct usp_shuffler usp_shuffler;
 
-/* The first window is handed out from its record `first` on. */
-usp_status usp_shuffler_new(const usp_recipe *recipe, usp_reading *reading, usp_parcel_pool *pool,
+/* The first window is handed out from the parcel that holds its record `first`. */
+usp_status usp_shuffler_new(const usp_corpus *corpus, usp_reading *reading, usp_parcel_pool *pool,
                             uint64_t first, usp_shuffler **out, usp_error *err);
 
 /* Free the coordinator first, if the thread was started. */

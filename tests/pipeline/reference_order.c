@@ -116,6 +116,29 @@ static void list_record(ref_corpus *corpus, const ref_record *record)
         corpus->order[corpus->order_count++] = record;
 }
 
+static void permute_window(const ref_record **list, size_t count, uint64_t W, uint64_t G)
+{
+    const ref_record **dealt = calloc(count + 1, sizeof(ref_record *)), **a = dealt;
+    if (!dealt)
+        abort();
+    for (uint64_t g = 0; g < G; g++) {
+        size_t length = 0;
+        for (size_t i = 0; i < count; i++)
+            if (below(subkey(W, 0), i, G) == g)
+                a[length++] = list[i];
+        for (size_t i = 1; i < length; i++) {
+            uint64_t j = below(subkey(W, g + 1), i, i + 1);
+            const ref_record *was = a[i];
+            a[i] = a[j];
+            a[j] = was;
+        }
+        a += length;
+    }
+    for (size_t i = 0; i < count; i++)
+        list[i] = dealt[i];
+    free(dealt);
+}
+
 /* Returns false if the epoch had no block left. */
 static bool add_window(epoch_walk *w, uint64_t window)
 {
@@ -130,13 +153,9 @@ static bool add_window(epoch_walk *w, uint64_t window)
             if (b.file->records[i].start / corpus->block_size == b.k)
                 list_record(corpus, &b.file->records[i]);
     }
-    const ref_record **a = corpus->order + first;
-    for (size_t i = 0; i < corpus->order_count - first; i++) {
-        uint64_t j = below(subkey(w->K[4], window), i, i + 1);
-        const ref_record *was = a[i];
-        a[i] = a[j];
-        a[j] = was;
-    }
+    uint64_t G = blocks_in(w, (uint64_t)corpus->options.shuffle_window);
+    permute_window(corpus->order + first, corpus->order_count - first, subkey(w->K[4], window),
+                   G < 4096 ? G : 4096);
     return taken > 0;
 }
 
