@@ -5,7 +5,6 @@
 #include <stdio.h>
 #include <utf8proc.h>
 
-#define COUNT(array) (sizeof(array) / sizeof(array)[0])
 #define PICK(rng, array) (array)[rng_below(rng, COUNT(array))]
 
 static bool one_in(test_rng *rng, uint64_t n)
@@ -95,6 +94,13 @@ void job_add_file(job *j, test_variant variant, const void *text, size_t size, s
     usp_buffer_clear(&stored);
 }
 
+void job_add_sample(job *j, test_variant variant, size_t size, size_t piece)
+{
+    usp_buffer text = sample_text(j->corpus.file_count, size);
+    job_add_file(j, variant, text.data, text.size, piece);
+    usp_buffer_clear(&text);
+}
+
 void job_set_vocab(job *j, const char *const *words)
 {
     usp_buffer lines = { 0 };
@@ -119,11 +125,12 @@ static const char *const known_words[] = {
     "\u00E9", "caf\u00E9", "\u1EAD", "\uAC01", "\u00C5", "\u8A9E", "\u65E5\u672C\u8A9E",
     "\U0001F600", "\uFFFD", "\u0301", " ", "\t", "\u2002", "\u00A0", "a b", "\uFEFF",
 };
-static const char *const ascii_words[] = {
+enum { NOT_ASCII = 2 }; /* of these, the last */
+static const char *const common_words[] = {
     "a", "b", "the", "the", "cat", "ca", "cats", "seven_7", "eight__8", "eight__9", "nine____9",
     "twelve____12", "twelve____123", "thirteen___13", "sixteen_______16", "sixteen_______17",
     "a_word_that_is_longer_than_one_vector", "a_word_that_is_longer_than_one_vectoR", "<unk>",
-    "<eos>", "x", "a\x1F", "\x7F",
+    "<eos>", "x", "a\x1F", "\x7F", "caf\u00E9", "it\u2019s",
 };
 static const char *const unicode_words[] = {
     "\u00E9", "e\u0301", "caf\u00E9", "cafe\u0301", "a\u0323\u0302", "a\u0302\u0323", "\u0301",
@@ -155,6 +162,7 @@ typedef struct manner {
     test_rng *rng;
     const job *job;
     uint64_t line_end, crlf, blank_lines, bare, no_space, unicode, invalid, long_run;
+    bool ascii_only; /* in the common words */
 } manner;
 
 static bool happens(const manner *m, uint64_t n)
@@ -177,7 +185,9 @@ static void append_word(const manner *m, usp_buffer *out)
         append(out, text, *text ? strlen(text) : 1);
     } else if (kind != USP_TOKENS_INTS && kind != USP_TOKENS_FLOATS) {
         bool unicode = happens(m, m->unicode);
-        append_text(out, unicode ? PICK(m->rng, unicode_words) : PICK(m->rng, ascii_words));
+        size_t common = COUNT(common_words) - (m->ascii_only ? NOT_ASCII : 0);
+        append_text(out, unicode ? PICK(m->rng, unicode_words)
+                                 : common_words[rng_below(m->rng, common)]);
     } else if (happens(m, m->invalid)) {
         append_text(out, PICK(m->rng, odd_numbers));
     } else {
@@ -231,9 +241,10 @@ static void add_random_file(job *j, test_variant variant, int64_t most_bytes, ui
         .blank_lines = PICK(rng, ((uint64_t[]){ 0, 2, 2, 4, 10 })),
         .bare = PICK(rng, ((uint64_t[]){ 0, 0, 0, 10 })),
         .no_space = PICK(rng, ((uint64_t[]){ 0, 0, 0, 0, 5, 1 })),
-        .unicode = PICK(rng, ((uint64_t[]){ 0, 1, 3, 40 })),
+        .unicode = PICK(rng, ((uint64_t[]){ 0, 0, 1, 3, 40 })),
         .invalid = one_in(rng, 3) ? 0 : invalid,
         .long_run = PICK(rng, ((uint64_t[]){ 0, 0, 8, 40 })),
+        .ascii_only = one_in(rng, 2),
     };
     usp_buffer text = { 0 };
     size_t size = (size_t)(one_in(rng, 8) ? between(rng, 0, 1) : between(rng, 0, most_bytes));

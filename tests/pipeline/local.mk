@@ -4,3 +4,6 @@ libtestsupport_la_SOURCES += \
 	tests/pipeline/reference_rows.c tests/pipeline/reference_text.c
 
 check_PROGRAMS += tests/pipeline/test_stream
+check_PROGRAMS += tests/pipeline/test_checkpoint
+check_PROGRAMS += tests/pipeline/test_resume
+check_PROGRAMS += tests/pipeline/test_shuffle

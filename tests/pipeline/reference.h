@@ -34,6 +34,7 @@ typedef struct ref_file {
     /* Filled by ref_prepare(). */
     ref_record *records;
     size_t record_count;
+    bool has_bare_cr; /* after its header */
 } ref_file;
 
 typedef struct ref_corpus {
@@ -89,10 +90,11 @@ typedef struct ref_segment {
 
 typedef struct ref_batch {
     ref_segment rows[REF_ROWS];
-    const ref_record *bad; /* after USP_ERECORD */
+    const ref_record *bad;     /* after USP_ERECORD */
+    int64_t skipped, replaced; /* with those that USP_END found after the last sequence */
 } ref_batch;
 
-/* Returns USP_OK, USP_END, or USP_ERECORD with `place` unchanged. */
+/* Returns USP_OK, USP_END or USP_ERECORD. Only a batch moves `place`. */
 usp_status ref_next(ref_corpus *corpus, ref_place *place, ref_batch *out);
 
 bool ref_key_is_offset(const ref_corpus *corpus, const ref_record *record);

@@ -127,6 +127,8 @@ usp_status ref_next(ref_corpus *corpus, ref_place *place, ref_batch *out)
     const usp_options *options = &corpus->options;
     assert_true(options->batch_size <= REF_ROWS && options->unroll <= REF_UNROLL);
     ref_place next = *place;
+    out->skipped = place->skipped;
+    out->replaced = place->replaced;
     for (int64_t r = 0; r < options->batch_size; r++) {
         ref_row *row = &next.rows[r];
         ref_segment *segment = &out->rows[r];
@@ -142,8 +144,11 @@ usp_status ref_next(ref_corpus *corpus, ref_place *place, ref_batch *out)
         }
         next.tokens += segment->length;
     }
-    bool ended = next.tokens == place->tokens;
-    next.steps += !ended;
+    out->skipped = next.skipped;
+    out->replaced = next.replaced;
+    if (next.tokens == place->tokens)
+        return USP_END;
+    next.steps++;
     *place = next;
-    return ended ? USP_END : USP_OK;
+    return USP_OK;
 }

@@ -74,7 +74,8 @@ static bool has_too_many_marks(const uint8_t *text)
     for (size_t marks = 0; *text;) {
         int32_t c;
         text += utf8proc_iterate(text, -1, &c);
-        marks = utf8proc_get_property(c)->combining_class ? marks + 1 : 0;
+        utf8proc_category_t kind = utf8proc_category(c);
+        marks = kind == UTF8PROC_CATEGORY_MN || kind == UTF8PROC_CATEGORY_MC ? marks + 1 : 0;
         if (marks > MOST_MARKS)
             return true;
     }
@@ -343,6 +344,8 @@ static void split_file(const ref_corpus *corpus, ref_file *file)
     size_t at = 0;
     for (int64_t i = 0; i < options->skip_header; i++)
         at = next_line(&s, at);
+    for (size_t i = at; s.crlf && i < s.size; i++)
+        file->has_bare_cr |= s.text[i] == '\r' && (i + 1 == s.size || s.text[i + 1] != '\n');
     if (options->split == USP_SPLIT_LINE)
         for (; at < s.size; at = next_line(&s, at))
             add_record(&s, at, next_line(&s, at));

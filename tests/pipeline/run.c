@@ -6,9 +6,33 @@
 
 #include "pipeline/stream.h"
 
-enum { PATIENCE_MS = 30000, STATE_WIDTH = 2 };
+enum { STATE_WIDTH = 2 };
 
 static int64_t initial_state[STATE_WIDTH] = { 7, -7 };
+
+static char warnings[8192];
+
+static void add_warning(void *context, const char *message)
+{
+    size_t used = strlen(context);
+    snprintf((char *)context + used, sizeof warnings - used, "%s\n", message);
+}
+
+const char *collect_warnings(usp_options *options)
+{
+    warnings[0] = '\0';
+    options->warn = add_warning;
+    options->warn_context = warnings;
+    return warnings;
+}
+
+size_t count_of(const char *text, const char *part)
+{
+    size_t count = 0;
+    for (; (text = strstr(text, part)); text++)
+        count++;
+    return count;
+}
 
 usp_pipeline *job_open(const job *j, int64_t threads)
 {
@@ -137,22 +161,35 @@ static void same_error(const run *r, const ref_record *bad)
                                      : " --");
 }
 
-static void same_progress(const run *r)
+static void same_progress(const run *r, int64_t skipped, int64_t replaced)
 {
     const usp_progress *got = usp_pipeline_progress(r->pipeline);
     same(r, "progress in steps", 0, got->steps, r->place.steps);
     same(r, "progress in sequences", 0, got->sequences, r->place.sequences);
     same(r, "progress in tokens", 0, got->tokens, r->place.tokens);
-    same(r, "skipped", 0, got->skipped, r->place.skipped);
-    same(r, "replaced", 0, got->replaced, r->place.replaced);
+    same(r, "skipped", 0, got->skipped, skipped);
+    same(r, "replaced", 0, got->replaced, replaced);
+}
+
+static usp_status next_batch(run *r, usp_batch **out)
+{
+    for (int tries = 0; r->impatient && tries < 20; tries++) {
+        usp_status st = usp_pipeline_next(r->pipeline, tries % 10 == 9, out, &test_err);
+        if (st != USP_ETIMEOUT)
+            return st;
+        r->timeouts++;
+    }
+    return usp_pipeline_next(r->pipeline, PATIENCE_MS, out, &test_err);
 }
 
 usp_status run_step(run *r)
 {
     static ref_batch expected;
-    usp_status want = ref_next(&r->job->corpus, &r->place, &expected);
     usp_batch *batch;
-    usp_status got = usp_pipeline_next(r->pipeline, PATIENCE_MS, &batch, &test_err);
+    usp_status got = next_batch(r, &batch);
+    if (got != USP_OK && got == r->accepted)
+        return got;
+    usp_status want = ref_next(&r->job->corpus, &r->place, &expected);
     if (got != want)
         fail_msg("after %" PRId64 " batches: status is %d, not %d: %s", r->place.steps, got, want,
                  got == USP_OK ? "" : test_err.message);
@@ -164,7 +201,7 @@ usp_status run_step(run *r)
     } else if (got == USP_ERECORD) {
         same_error(r, expected.bad);
     }
-    same_progress(r);
+    same_progress(r, expected.skipped, expected.replaced);
     return got;
 }
 
@@ -181,6 +218,12 @@ usp_status run_steps(run *r, int64_t most)
     return st;
 }
 
+void run_finish(run *r, usp_status last)
+{
+    assert_int_equal(run_steps(r, INT64_MAX), last);
+    usp_pipeline_free(r->pipeline);
+}
+
 run_mark run_checkpoint(run *r)
 {
     run_mark mark = { .place = r->place };
@@ -192,7 +235,7 @@ void run_restore(run *r, const run_mark *mark)
 {
     assert_ok(usp_pipeline_restore(r->pipeline, mark->bytes.data, mark->bytes.size, &test_err));
     r->place = mark->place;
-    same_progress(r);
+    same_progress(r, r->place.skipped, r->place.replaced);
 }
 
 void run_reopen(run *r, const run_mark *mark, int64_t threads)
