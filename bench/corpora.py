@@ -65,11 +65,11 @@ class Corpus:
         plain = cached(f"{self.name}-{self.megabytes}.txt", make_plain)
         if codec == "plain":
             return plain
-        suffix, command = COMPRESSORS[codec]
+        suffix, (tool, *flags) = COMPRESSORS[codec]
 
         def compress(path: Path) -> None:
             with path.open("wb") as file:
-                subprocess.run([*command, "-q", "-c", str(plain)], stdout=file, check=True)
+                subprocess.run([tool, "-q", *flags, "-c", str(plain)], stdout=file, check=True)
 
         return cached(plain.name + suffix, compress)
 

@@ -43,7 +43,8 @@ demo_speed() {
     microseconds=$((${EPOCHREALTIME//[.,]/} - start))
     ((status == 124)) || die "the run ended before its time, with status $status"
     tokens=$(unspool state speed.state | sed -n 's/^tokens  *//p')
-    echo "$((tokens / microseconds)) MB of text a second, into [32, 64] batches of int32."
+    printf '%d.%d MB of text a second, into [32, 64] batches of int32.\n' \
+        $((tokens / microseconds)) $((tokens * 10 / microseconds % 10))
 }
 
 dev_demo() {
