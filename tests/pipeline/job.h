@@ -56,6 +56,9 @@ typedef struct run {
 
 run run_start(job *j, int64_t threads);
 
+/* Compares a batch with the one that the reference has just made. */
+void run_compare(const run *r, usp_batch *batch, const ref_batch *expected);
+
 /* Takes a batch from both, compares everything, and saves the state. Returns the status of both. */
 usp_status run_step(run *r);
 

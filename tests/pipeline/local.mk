@@ -3,7 +3,15 @@ libtestsupport_la_SOURCES += \
 	tests/pipeline/reference.h tests/pipeline/reference_order.c \
 	tests/pipeline/reference_rows.c tests/pipeline/reference_text.c
 
-check_PROGRAMS += tests/pipeline/test_stream
 check_PROGRAMS += tests/pipeline/test_checkpoint
+check_PROGRAMS += tests/pipeline/test_files
+check_PROGRAMS += tests/pipeline/test_options
+check_PROGRAMS += tests/pipeline/test_out_of_memory
+check_PROGRAMS += tests/pipeline/test_pipes
 check_PROGRAMS += tests/pipeline/test_resume
 check_PROGRAMS += tests/pipeline/test_shuffle
+check_PROGRAMS += tests/pipeline/test_stream
+check_PROGRAMS += tests/pipeline/test_vocab
+
+tests_pipeline_test_out_of_memory_LDFLAGS = \
+	-Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=strdup,--wrap=pthread_create

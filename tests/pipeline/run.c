@@ -95,7 +95,7 @@ static const int32_t *matrix_of(const usp_options *options, const usp_batch *bat
     return tensor->data;
 }
 
-static void same_batch(const run *r, usp_batch *batch, const ref_batch *expected)
+void run_compare(const run *r, usp_batch *batch, const ref_batch *expected)
 {
     const usp_options *options = &r->job->corpus.options;
     same(r, "step", 0, usp_batch_step(batch), r->place.steps - 1);
@@ -194,7 +194,7 @@ usp_status run_step(run *r)
         fail_msg("after %" PRId64 " batches: status is %d, not %d: %s", r->place.steps, got, want,
                  got == USP_OK ? "" : test_err.message);
     if (got == USP_OK) {
-        same_batch(r, batch, &expected);
+        run_compare(r, batch, &expected);
         if (r->job->has_state)
             check_and_save_state(r, batch, &expected);
         usp_batch_release(batch);
