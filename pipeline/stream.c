@@ -108,12 +108,14 @@ static usp_status feed(usp_stream *stream, int64_t timeout_ms, usp_error *err)
 usp_status usp_stream_next(usp_stream *stream, int64_t timeout_ms, usp_batch **out, usp_error *err)
 {
     usp_deadline deadline = { .timeout_ms = timeout_ms };
-    usp_status st;
-    while ((st = usp_saver_next(stream->saver, 0, out, NULL)) == USP_ETIMEOUT)
-        if ((st = feed(stream, usp_deadline_left(&deadline), err)) != USP_OK)
+    for (;;) {
+        /* The frequent answers need no message, so only the others are asked for again. */
+        usp_status st = usp_saver_next(stream->saver, 0, out, NULL);
+        if (st != USP_OK && st != USP_ETIMEOUT)
+            st = usp_saver_next(stream->saver, 0, out, err);
+        if (st != USP_ETIMEOUT || (st = feed(stream, usp_deadline_left(&deadline), err)) != USP_OK)
             return st;
-    /* The frequent answers need no message, so only the others are asked for again. */
-    return st == USP_OK ? st : usp_saver_next(stream->saver, 0, out, err);
+    }
 }
 
 usp_progress usp_stream_progress(const usp_stream *stream)
