@@ -14,7 +14,7 @@ struct usp_pipeline {
 
     pthread_mutex_t lock; /* keeps a cancel away from a stream that is being replaced */
     usp_stream stream;
-    bool cancelled;
+    atomic_bool cancelled;
 };
 
 usp_status usp_pipeline_open_blocks(const char *const *paths, size_t path_count,
@@ -55,17 +55,12 @@ void usp_pipeline_free(usp_pipeline *pipeline)
     free(pipeline);
 }
 
-static void cancel_stream(usp_stream *stream)
-{
-    usp_saver_cancel(stream->saver, &(usp_error){ USP_ECANCELLED, "the pipeline was cancelled" });
-    usp_feeder_cancel(stream->feeder);
-}
-
+/* The saver is left alone, so that the batch in hand can still save its states. */
 void usp_pipeline_cancel(usp_pipeline *pipeline)
 {
     pthread_mutex_lock(&pipeline->lock);
     pipeline->cancelled = true;
-    cancel_stream(&pipeline->stream);
+    usp_feeder_cancel(pipeline->stream.feeder);
     pthread_mutex_unlock(&pipeline->lock);
 }
 
@@ -75,7 +70,7 @@ static void replace_stream(usp_pipeline *pipeline, usp_stream fresh)
     usp_stream old = pipeline->stream;
     pipeline->stream = fresh;
     if (pipeline->cancelled)
-        cancel_stream(&pipeline->stream);
+        usp_feeder_cancel(pipeline->stream.feeder);
     pthread_mutex_unlock(&pipeline->lock);
     usp_stream_close(&old);
 }
@@ -116,7 +111,12 @@ usp_status usp_pipeline_next(usp_pipeline *pipeline, int64_t timeout_ms, usp_bat
                              usp_error *err)
 {
     pipeline->begun = true;
-    return usp_stream_next(&pipeline->stream, timeout_ms, out, err);
+    *out = NULL;
+    usp_status st = pipeline->cancelled ? USP_ECANCELLED
+                                        : usp_stream_next(&pipeline->stream, timeout_ms, out, err);
+    if (st != USP_OK && pipeline->cancelled)
+        return usp_fail(err, USP_ECANCELLED, "the pipeline was cancelled");
+    return st;
 }
 
 const usp_progress *usp_pipeline_progress(usp_pipeline *pipeline)

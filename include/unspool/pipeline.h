@@ -35,7 +35,8 @@ USP_API usp_status usp_pipeline_add_state(usp_pipeline *pipeline, const char *na
 USP_API usp_status usp_pipeline_next(usp_pipeline *pipeline, int64_t timeout_ms, usp_batch **out,
                                      usp_error *err);
 
-/* Makes a waiting usp_pipeline_next(), and each later one, return USP_ECANCELLED.
+/* Makes a waiting usp_pipeline_next(), and each later one, return USP_ECANCELLED. States can
+ * still be saved, and a checkpoint taken.
  * Threads: any. */
 USP_API void usp_pipeline_cancel(usp_pipeline *pipeline);
 
