@@ -41,8 +41,9 @@ static int make_tree(void **state)
 {
     (void)state;
     static const char *const folders[] = { "d", "d/a", "d/.git", "empty", "loop", "elsewhere" };
-    static const char *const files[] = { "d/b",  "d/B",       "d/a.txt",  "d/a/z", "d/\u00E9", "d/10",
-                                         "d/9",  "d/.hidden", "d/.git/x", "x[1]",  "x1",       "x2" };
+    static const char *const files[] = { "d/b",      "d/B",  "d/a.txt", "d/a/z",
+                                         "d/\u00E9", "d/10", "d/9",     "d/.hidden",
+                                         "d/.git/x", "x[1]", "x1",      "x2" };
     for (size_t i = 0; i < COUNT(folders); i++)
         assert_int_equal(mkdir(scratch_path(folders[i]), 0700), 0);
     for (size_t i = 0; i < COUNT(files); i++)

@@ -62,7 +62,8 @@ static void test_wrong_vocabularies(void **state)
     }
     assert_fails(usp_vocab_load(scratch_file("vocab", "a\0", 2), &vocab, &test_err), USP_EDATA,
                  "vocab:1: byte 0x00");
-    assert_fails(usp_vocab_load(scratch_path("absent"), &vocab, &test_err), USP_ENOTFOUND, "absent");
+    assert_fails(usp_vocab_load(scratch_path("absent"), &vocab, &test_err), USP_ENOTFOUND,
+                 "absent");
     assert_fails(usp_vocab_load(scratch_path(""), &vocab, &test_err), USP_EIO, "directory");
 }
 
@@ -144,20 +145,30 @@ static void test_building_from_known_text(void **state)
         int64_t tokens, split, size;
         const char *text, *want[8];
     } cases[] = {
-        { USP_TOKENS_WORDS, USP_SPLIT_LINE, 0, "b a <eos> c\u3000c\r\n<unk> B \u00E9 e\u0301\n",
+        { USP_TOKENS_WORDS,
+          USP_SPLIT_LINE,
+          0,
+          "b a <eos> c\u3000c\r\n<unk> B \u00E9 e\u0301\n",
           { "<unk>", "<eos>", "c", "\u00E9", "B", "a", "b" } },
-        { USP_TOKENS_WORDS, USP_SPLIT_FILE, 4, "<unk> <unk> <unk> z\nz y x",
+        { USP_TOKENS_WORDS,
+          USP_SPLIT_FILE,
+          4,
+          "<unk> <unk> <unk> z\nz y x",
           { "<unk>", "<eos>", "z", "x" } },
         { USP_TOKENS_WORDS, USP_SPLIT_LINE, 2, "a", { "<unk>", "<eos>" } },
         { USP_TOKENS_WORDS, USP_SPLIT_LINE, 9, "", { "<unk>", "<eos>" } },
-        { USP_TOKENS_CHARS, USP_SPLIT_PARAGRAPH, 0, "\uFEFFb a\r\ne\u0301b\n\t\t\t\n",
+        { USP_TOKENS_CHARS,
+          USP_SPLIT_PARAGRAPH,
+          0,
+          "\uFEFFb a\r\ne\u0301b\n\t\t\t\n",
           { "<unk>", "<eos>", "b", " ", "a", "\u00E9" } },
     };
     for (size_t i = 0; i < COUNT(cases); i++) {
         usp_options options = options_for(cases[i].tokens);
         options.split = cases[i].split;
         usp_vocab *vocab;
-        assert_ok(build(scratch_text("text", cases[i].text), &options, cases[i].size, NULL, &vocab));
+        assert_ok(
+            build(scratch_text("text", cases[i].text), &options, cases[i].size, NULL, &vocab));
         assert_tokens(vocab, cases[i].want);
         usp_vocab_free(vocab);
     }
@@ -213,7 +224,8 @@ static void test_counts_from_several_threads_add_up(void **state)
     char word[64];
     for (int round = 1; round <= WORDS; round++) {
         for (int n = round; n <= WORDS; n++) {
-            int size = snprintf(word, sizeof word, "b%d a_longer_twin_%d%c", n, n, n % 7 ? ' ' : '\n');
+            int size =
+                snprintf(word, sizeof word, "b%d a_longer_twin_%d%c", n, n, n % 7 ? ' ' : '\n');
             assert_true(usp_buffer_append(&text, word, (size_t)size));
         }
     }

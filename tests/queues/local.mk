@@ -16,6 +16,7 @@ check_PROGRAMS += tests/queues/test_saver
 check_PROGRAMS += tests/queues/test_saver_defects
 check_PROGRAMS += tests/queues/test_saver_property
 check_PROGRAMS += tests/queues/test_saver_traces
+check_PROGRAMS += tests/queues/test_segments
 
 tests_queues_test_out_of_memory_LDFLAGS = \
 	-Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=strdup,--wrap=pthread_create

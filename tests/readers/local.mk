@@ -9,3 +9,5 @@ check_PROGRAMS += \
 tests_readers_test_text_line_reader_memory_LDFLAGS = \
 	-Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=strdup
 EXTRA_DIST += tests/readers/lines.h tests/readers/sources.h
+check_PROGRAMS += tests/readers/test_scan
+check_PROGRAMS += tests/readers/test_tokenizers
