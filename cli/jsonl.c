@@ -21,13 +21,6 @@ static json_t *encode_key(usp_string key)
     return string;
 }
 
-static int append(const char *data, size_t size, void *unused)
-{
-    (void)unused;
-    output_bytes(data, size);
-    return 0;
-}
-
 static void put_text(const char *text)
 {
     output_bytes(text, strlen(text));
@@ -40,16 +33,45 @@ static void put_name(const char *name)
     put_text("\":");
 }
 
-static void put_keys(const char *name, const usp_string *keys, size_t rows)
+/* A path as a JSON string. Rows mostly share one, and encoding it for each took half the time. */
+static usp_string encoded_path(usp_string path)
 {
-    json_t *array = json_array();
-    bool ok = array != NULL;
-    for (size_t row = 0; ok && row < rows; row++)
-        ok = json_array_append_new(array, encode_key(keys[row])) == 0;
-    put_name(name);
-    if (!ok || json_dump_callback(array, append, NULL, JSON_COMPACT) != 0)
+    static char *last, *encoded;
+    static size_t last_size, encoded_size;
+    if (!encoded || last_size != path.size || memcmp(last, path.data, path.size) != 0) {
+        json_t *string = encode_key(path);
+        free(last);
+        free(encoded);
+        last = strndup(path.data, last_size = path.size);
+        encoded = last && string ? json_dumps(string, JSON_ENCODE_ANY) : NULL;
+        encoded_size = encoded ? strlen(encoded) : 0;
+        json_decref(string);
+    }
+    if (!encoded)
         output_out_of_memory();
-    json_decref(array);
+    return encoded ? (usp_string){ encoded + 1, encoded_size - 2 } : (usp_string){ "", 0 };
+}
+
+/* Around its path a key has only digits and ASCII words of ours. */
+static void put_key(usp_string key, bool packed)
+{
+    size_t start = packed || !key.size ? 0 : strcspn(key.data, ":"), end = key.size;
+    while (end > start && key.data[end - 1] >= '0' && key.data[end - 1] <= '9')
+        end--;
+    usp_string path = encoded_path((usp_string){ key.data + start, end - start });
+    output_bytes(key.data, start);
+    output_bytes(path.data, path.size);
+    output_bytes(key.data + end, key.size - end);
+}
+
+static void put_keys(const char *name, const usp_string *keys, size_t rows, bool packed)
+{
+    put_name(name);
+    for (size_t row = 0; row < rows; row++) {
+        put_text(row ? "\",\"" : "[\"");
+        put_key(keys[row], packed);
+    }
+    put_text("\"]");
 }
 
 /* Elements [first, first + count) of an array, in brackets. `count` is at least 1. */
@@ -110,9 +132,9 @@ usp_status jsonl_write(usp_batch *batch, usp_error *err)
     char step[NUMBERS_ROOM];
     put_text("{\"step\":");
     output_bytes(step, (size_t)(numbers_int(step, usp_batch_step(batch)) - step));
-    put_keys("key", keys, rows);
+    put_keys("key", keys, rows, position != NULL);
     if (next_keys)
-        put_keys("next_key", next_keys, rows);
+        put_keys("next_key", next_keys, rows, position != NULL);
     put_vector("sequence", USP_INT32, usp_batch_sequence(batch), rows);
     put_vector("sequence_count", USP_INT32, usp_batch_sequence_count(batch), rows);
     put_vector("length", USP_INT32, usp_batch_length(batch), rows);
