@@ -77,11 +77,11 @@ static usp_status load_vocab(usp_recipe *recipe, usp_error *err)
     usp_status st = usp_vocab_load(options->vocab, &recipe->vocab, err);
     if (st != USP_OK)
         return st;
+    warn_of_dead_lines(recipe);
     recipe->end_token = recipe->vocab->eos;
     if (options->targets && recipe->end_token < 0)
         return usp_fail(err, USP_EDATA, "%s: --targets needs a line " USP_EOS " in the vocabulary",
                         options->vocab);
-    warn_of_dead_lines(recipe);
     return USP_OK;
 }
 

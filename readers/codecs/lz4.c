@@ -190,7 +190,7 @@ static uint8_t *make_room(lz4_state *s, size_t size)
 static usp_status decode_block(lz4_state *s, usp_input *in, uint8_t *out, size_t capacity,
                                size_t *size, usp_error *err)
 {
-    lz4_block block;
+    lz4_block block = { 0 };
     usp_status st = find_block(&s->frame, in, &block, err);
     if (st != USP_OK)
         return st;

@@ -59,6 +59,7 @@ typedef struct loader {
     const char *path;
     usp_word_table *table;
     usp_buffer normal, scratch;
+    size_t empty_lines; /* held back: at the end of the file they are no tokens */
 } loader;
 
 static usp_status add_line(loader *from, const uint8_t *text, size_t size, usp_error *err)
@@ -96,7 +97,12 @@ static usp_status add_lines(loader *from, const usp_chunk *chunk, usp_error *err
         if (!stop && chunk->tail == USP_TAIL_BROKEN)
             break;
         size_t size = (size_t)((stop ? stop : end) - at);
-        st = add_line(from, at, size - (stop && size && stop[-1] == '\r'), err);
+        size_t length = size - (stop && size && stop[-1] == '\r');
+        for (; st == USP_OK && length && from->empty_lines; from->empty_lines--)
+            st = add_line(from, at, 0, err);
+        if (st == USP_OK && length)
+            st = add_line(from, at, length, err);
+        from->empty_lines += !length;
         at += size + 1;
     }
     return st;
