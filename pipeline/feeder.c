@@ -184,6 +184,13 @@ static usp_status find_origin(usp_feeder *feeder, usp_error *err)
     return USP_OK;
 }
 
+/* Rows will jump about in a shuffled parcel, and memory is much faster when read in order. */
+static void warm(const usp_buffer *steps)
+{
+    for (size_t at = 0; at < steps->size && at < 8 * USP_BLOCK_SIZE; at += 64)
+        (void)*(const volatile uint8_t *)(steps->data + at);
+}
+
 static usp_status take_parcel(usp_feeder *feeder, int64_t timeout_ms, usp_error *err)
 {
     if (feeder->parcel && feeder->parcel->error.status != USP_OK)
@@ -197,6 +204,8 @@ static usp_status take_parcel(usp_feeder *feeder, int64_t timeout_ms, usp_error 
         return st;
 
     const usp_parcel *parcel = feeder->parcel;
+    if (feeder->shuffler)
+        warm(&parcel->records.steps);
     for (size_t i = 0; i < parcel->notes.size / sizeof(usp_note); i++)
         tell(feeder, ((const usp_note *)parcel->notes.data)[i]);
     if (!feeder->found_origin && (st = find_origin(feeder, err)) != USP_OK)

@@ -59,10 +59,17 @@ typedef struct usp_parcel {
 struct usp_parcel_pool {
     pthread_mutex_t lock;
     usp_parcel *spare;
+    void *slab;
 };
 
 void usp_parcel_pool_init(usp_parcel_pool *pool);
 void usp_parcel_pool_clear(usp_parcel_pool *pool); /* once all parcels are back */
+
+/* Once, adds parcels with room for so many bytes of steps and so many records, all in huge pages if
+ * the system has them. Touching a window's worth of small pages costs more than shuffling it.
+ * This is only an optimisation, so running out of memory is not reported. */
+void usp_parcel_pool_stock(usp_parcel_pool *pool, size_t count, size_t steps, size_t records,
+                           bool files);
 
 /* An empty parcel with one reference, or NULL when out of memory. */
 usp_parcel *usp_parcel_get(usp_parcel_pool *pool);

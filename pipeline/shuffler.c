@@ -67,21 +67,13 @@ static uint32_t room_in(const usp_buffer *buffer, size_t item_size)
                                                      : UINT32_MAX;
 }
 
-/* A pile tends to end up as large as a block, so it starts with room for a little more. */
 static usp_status make_room(usp_shuffler *shuffler, pile *to, const usp_parcel *block, size_t steps,
                             usp_error *err)
 {
-    const usp_records *from = &block->records;
-    size_t bytes = steps * shuffler->step_size, count = 1;
     if (steps >= UINT32_MAX - to->step_count || to->count == UINT32_MAX)
         return usp_fail(err, USP_ENOMEM,
                         "%s: records this long cannot be shuffled; cut them with --split SIZE",
                         shuffler->corpus->inputs[block->task.file].path);
-    if (!to->parcel && usp_record_count(from) > 64) {
-        size_t usual = from->steps.size + from->steps.size / 8;
-        bytes = usual > bytes && usual < 8 * USP_BLOCK_SIZE ? usual : bytes;
-        count = usp_record_count(from) + usp_record_count(from) / 4;
-    }
     to->parcel = to->parcel ? to->parcel : usp_parcel_get(shuffler->pool);
     if (!to->parcel)
         return usp_no_memory(err);
@@ -89,8 +81,8 @@ static usp_status make_room(usp_shuffler *shuffler, pile *to, const usp_parcel *
 
     usp_records *records = &to->parcel->records;
     usp_buffer *files = shuffler->corpus->count > 1 ? &to->parcel->files : NULL;
-    if (!usp_buffer_reserve(&records->steps, bytes) ||
-        !usp_buffer_reserve(&records->records, count * sizeof *to->spans))
+    if (!usp_buffer_reserve(&records->steps, steps * shuffler->step_size) ||
+        !usp_buffer_reserve(&records->records, sizeof *to->spans))
         return usp_no_memory(err);
     to->room = room_in(&records->records, sizeof *to->spans);
     if (files && !usp_buffer_reserve(files, (to->room - to->count) * sizeof *to->files))
@@ -142,6 +134,8 @@ static usp_status deal(usp_shuffler *shuffler, const usp_parcel *block, usp_erro
 
         /* Both sides have slack. The next visit to this pile is far enough off to fetch for it. */
         uint8_t *out = to->steps + to->step_count * step;
+        __builtin_prefetch(text + span.start * step + 2048);
+        __builtin_prefetch(spans + i + 64);
         memcpy(out, text + span.start * step, SHORT_COPY);
         if (size > SHORT_COPY)
             memcpy(out, text + span.start * step, size);
@@ -157,12 +151,30 @@ static usp_status deal(usp_shuffler *shuffler, const usp_parcel *block, usp_erro
     return USP_OK;
 }
 
+/* Sizes the piles by a window's first block, with a margin for chance. */
+static void stock_piles(const usp_shuffler *shuffler, const usp_records *sample)
+{
+    const usp_corpus *corpus = shuffler->corpus;
+    uint64_t block_size = corpus->recipe->rules.block_size, size = sample->end - sample->offset;
+    uint64_t blocks = (uint64_t)corpus->bytes / block_size + corpus->other_blocks;
+    if (size < block_size / 2 || size > block_size * 2 ||
+        corpus->recipe->window_blocks > MOST_PILES)
+        return;
+    double share = (double)block_size / (double)size * 1.125;
+    if (blocks < shuffler->pile_count)
+        share *= (double)blocks / (double)shuffler->pile_count;
+    usp_parcel_pool_stock(shuffler->pool, shuffler->pile_count,
+                          (size_t)(share * (double)sample->steps.size),
+                          (size_t)(share * (double)usp_record_count(sample)), corpus->count > 1);
+}
+
 static usp_status add_block(usp_shuffler *shuffler, const usp_parcel *block, usp_error *err)
 {
     if (block->error.status != USP_OK)
         return usp_repeat(err, &block->error);
     if (!shuffler->blocks++) {
         usp_place_copy(&shuffler->start, &block->start);
+        stock_piles(shuffler, &block->records);
         shuffler->key = usp_order_window_key(&block->start.order, shuffler->corpus->recipe);
     }
     shuffler->end = block->end;
@@ -235,10 +247,6 @@ static bool permute_pile(usp_shuffler *shuffler, const pile *cards, uint64_t key
     }
     if (cards->files)
         permute_words(cards->files, cards->count, key);
-    /* The consumer will jump about in the steps, so bring them near in order, which is faster. */
-    const usp_buffer *steps = &cards->parcel->records.steps;
-    for (size_t at = 0; at < steps->size && at < 8 * USP_BLOCK_SIZE; at += 64)
-        __builtin_prefetch(steps->data + at, 0, 2);
     return permute_faults(shuffler, cards, key);
 }
 

@@ -10,11 +10,12 @@ bool usp_buffer_grow(usp_buffer *buffer, size_t extra)
     size_t capacity = buffer->capacity + buffer->capacity / 2;
     if (capacity < buffer->size + extra)
         capacity = buffer->size + extra;
-    uint8_t *data = realloc(buffer->data, capacity + USP_BUFFER_SLACK);
+    uint8_t *data = realloc(buffer->lent ? NULL : buffer->data, capacity + USP_BUFFER_SLACK);
     if (!data)
         return false;
-    buffer->data = data;
-    buffer->capacity = capacity;
+    if (buffer->lent)
+        memcpy(data, buffer->data, buffer->size);
+    *buffer = (usp_buffer){ .data = data, .size = buffer->size, .capacity = capacity };
     return true;
 }
 
@@ -30,6 +31,7 @@ bool usp_buffer_append(usp_buffer *buffer, const void *data, size_t size)
 
 void usp_buffer_clear(usp_buffer *buffer)
 {
-    free(buffer->data);
+    if (!buffer->lent)
+        free(buffer->data);
     *buffer = (usp_buffer){ 0 };
 }

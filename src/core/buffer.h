@@ -13,6 +13,8 @@ typedef struct usp_buffer {
     uint8_t *data;
     size_t size;
     size_t capacity;
+    bool
+        lent; /* the memory is someone else's, so growing leaves it and clearing does not free it */
 } usp_buffer;
 
 /* Each returns false, and leaves the buffer as it was, when out of memory. */
