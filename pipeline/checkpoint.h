@@ -46,7 +46,8 @@ struct usp_checkpoint {
 /* The bytes that a row keeps if it is not read again from its file. */
 size_t usp_saved_row_size(const usp_saved_row *row, const usp_options *options);
 
-usp_status usp_checkpoint_encode(const usp_checkpoint *checkpoint, usp_bytes *out, usp_error *err);
+usp_status usp_checkpoint_encode(const usp_checkpoint *checkpoint, usp_bytes *bytes,
+                                 usp_error *err);
 usp_status usp_checkpoint_decode(const void *data, size_t size, usp_checkpoint **out,
                                  usp_error *err);
 

@@ -26,7 +26,7 @@ typedef struct usp_stretch {
     int64_t skipped, replaced; /* up to and including these records */
 } usp_stretch;
 
-void usp_stretch_free(void *stretch);
+void usp_stretch_free(void *item); /* a stretch, or NULL */
 
 /* The position after the first `used` records, 1 or more, of a stretch. `out` starts as zeros. */
 void usp_stretch_position(const usp_stretch *stretch, size_t used, const usp_corpus *corpus,

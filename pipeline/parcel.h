@@ -73,7 +73,7 @@ void usp_parcel_pool_stock(usp_parcel_pool *pool, size_t count, size_t steps, si
 
 /* An empty parcel with one reference, or NULL when out of memory. */
 usp_parcel *usp_parcel_get(usp_parcel_pool *pool);
-void usp_parcel_release(void *parcel);
+void usp_parcel_release(void *item); /* a parcel, or NULL */
 
 static inline size_t usp_parcel_file(const usp_parcel *parcel, size_t record)
 {

@@ -18,7 +18,7 @@ typedef struct usp_recipe {
 } usp_recipe;
 
 /* Starts from zeros, but for `counting`. Clear it whether this succeeds or not. */
-usp_status usp_recipe_make(usp_recipe *recipe, const usp_options *options, uint64_t block_size,
+usp_status usp_recipe_make(usp_recipe *recipe, const usp_options *given, uint64_t block_size,
                            usp_error *err);
 void usp_recipe_clear(usp_recipe *recipe);
 
