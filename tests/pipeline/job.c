@@ -341,16 +341,36 @@ static void set_random_options(job *j)
     j->has_state = one_in(rng, 2);
 }
 
+/* So that a large job has few of them. */
+static void use_large_batches(job *j)
+{
+    usp_options *o = &j->corpus.options;
+    o->batch_size = REF_ROWS;
+    o->unroll = between(&j->rng, REF_UNROLL / 2, REF_UNROLL);
+    o->epochs = 1;
+    if (o->split > 0)
+        o->split += 100;
+    o->pack |= o->split != USP_SPLIT_FILE && o->split < 4096;
+}
+
 void job_random(job *j, uint64_t seed)
 {
     test_rng first = { .seed = seed };
     job_init(j, (size_t)between(&first, 8, PICK(&first, ((int64_t[]){ 12, 40, 40, 120, 500 }))));
     j->rng = first;
+    bool large = seed >= LARGE_JOBS;
+    if (large)
+        j->corpus.block_size = REAL_BLOCK;
     set_random_options(j);
 
     test_rng *rng = &j->rng;
     int64_t files = one_in(rng, 3) ? between(rng, 5, REF_FILES) : between(rng, 1, 3);
     int64_t most_bytes = (400 + 20 * (int64_t)j->corpus.block_size) / (files + 1);
+    if (large) {
+        files = between(rng, 1, 2);
+        most_bytes = 3 * REAL_BLOCK;
+        use_large_batches(j);
+    }
     uint64_t plain_thirds = rng_below(rng, 4);
     uint64_t invalid = PICK(rng, ((uint64_t[]){ 0, 5, 30, 200 }));
     if (j->corpus.options.on_error == USP_ON_ERROR_STOP)

@@ -26,7 +26,9 @@ void job_add_sample(job *j, test_variant variant, size_t size, size_t piece);
 /* Writes a vocabulary of these words, which end with NULL. */
 void job_set_vocab(job *j, const char *const *words);
 
-/* A prepared job with small blocks, awkward text and any options. */
+/* A prepared job with awkward text and any options. It has small blocks, or for seeds from
+ * LARGE_JOBS on real ones, and files large enough to have access points. */
+#define LARGE_JOBS UINT64_C(1000000000)
 void job_random(job *j, uint64_t seed);
 int64_t job_random_max_record(job *j);
 void job_free(job *j);

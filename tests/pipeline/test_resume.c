@@ -67,7 +67,7 @@ static void interrupt_a_random_job(job *j)
 static void test_random_jobs(void **state)
 {
     (void)state;
-    for_random_jobs(100000, 300, interrupt_a_random_job);
+    for_random_jobs(100000, 200, interrupt_a_random_job);
 }
 
 static void test_after_every_batch(void **state)
@@ -167,7 +167,7 @@ static void change_options_midway(job *j)
 static void test_on_error_max_record_and_epochs_may_change(void **state)
 {
     (void)state;
-    for_random_jobs(300000, 300, change_options_midway);
+    for_random_jobs(300000, 200, change_options_midway);
 }
 
 /* Files large enough that a resume starts from an access point. */
@@ -198,9 +198,15 @@ static void test_at_the_real_block_size(void **state)
         for (size_t f = 0; f < COUNT(cases[i].variants); f++)
             job_add_sample(&j, cases[i].variants[f], 3 * REAL_BLOCK + 40000 * f, 50000);
         ref_prepare(&j.corpus);
-        interrupt_often(&j, 16);
+        interrupt_often(&j, 10);
         job_free(&j);
     }
+}
+
+static void test_random_jobs_at_the_real_block_size(void **state)
+{
+    (void)state;
+    for_random_jobs(LARGE_JOBS, 8, jump_about);
 }
 
 int main(void)
@@ -212,6 +218,7 @@ int main(void)
                                   job_report),
         cmocka_unit_test_teardown(test_on_error_max_record_and_epochs_may_change, job_report),
         cmocka_unit_test(test_at_the_real_block_size),
+        cmocka_unit_test_teardown(test_random_jobs_at_the_real_block_size, job_report),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -32,6 +32,12 @@ static void test_random_jobs(void **state)
     for_random_jobs(0, 1500, check_whole_job);
 }
 
+static void test_random_jobs_at_the_real_block_size(void **state)
+{
+    (void)state;
+    for_random_jobs(LARGE_JOBS + 100, 12, check_whole_job);
+}
+
 static void test_a_long_blank_line_after_a_paragraph(void **state)
 {
     (void)state;
@@ -105,6 +111,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_teardown(test_random_jobs, job_report),
+        cmocka_unit_test_teardown(test_random_jobs_at_the_real_block_size, job_report),
         cmocka_unit_test(test_a_long_blank_line_after_a_paragraph),
         cmocka_unit_test(test_a_long_blank_line_after_a_bom),
         cmocka_unit_test(test_the_limit_on_combining_marks),
