@@ -66,8 +66,10 @@ static uint64_t plain_block_number(const uint64_t *K, uint64_t P, uint64_t i)
     if (round < P / S) {
         s = permute(subkey(K[1], round), S, i % S);
     } else {
-        uint64_t t = permute(subkey(K[1], round), P % S, i % S);
-        s = ((t + 1) * S - u - 1) / (P % S);
+        uint64_t extra = P % S;
+        assert_true(extra > 0);
+        uint64_t t = permute(subkey(K[1], round), extra, i % S);
+        s = ((t + 1) * S - u - 1) / extra;
     }
     uint64_t first = (s * P + u) / S, next = ((s + 1) * P + u) / S;
     return first + permute(subkey(K[2], s), next - first, round);
