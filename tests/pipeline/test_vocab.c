@@ -26,6 +26,7 @@ static void test_lines_are_tokens_and_survive_a_save(void **state)
         const char *text, *tokens[6];
     } cases[] = {
         { "a\nb", { "a", "b" } },
+        { "a\nb\n\r\n\n", { "a", "b" } },
         { "\uFEFFa\r\n a\r\na \n\n\t\n", { "a", " a", "a ", "", "\t" } },
         { "e\u0301\n\u212B\n", { "\u00E9", "\u00C5" } },
         { "\uFEFF\uFEFF\n\r\r\na\rb\nc\r", { "\uFEFF", "\r", "a\rb", "c\r" } },
@@ -51,7 +52,7 @@ static void test_wrong_vocabularies(void **state)
         { "a\nb\na\n", "vocab:3: 'a' is already on line 1" },
         { "\u00E9\ne\u0301\n", "vocab:2:" },
         { "a\r\na\n", "vocab:2:" },
-        { "a\n\n\n", "vocab:3:" },
+        { "a\n\n\nb", "vocab:3:" },
         { "a\nb\xFF\n", "vocab:2: byte 0xFF" },
     };
     usp_vocab *vocab;
