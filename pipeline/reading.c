@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <unspool/block_queue.h>
 
+#include "src/core/cpu.h"
 #include "src/core/error.h"
 #include "src/core/sync.h"
 
@@ -237,10 +238,22 @@ static usp_status step(void *context, usp_error *err)
     return finish(self, cut, err);
 }
 
+static size_t thread_count(const usp_corpus *corpus)
+{
+    enum { MOST = 8 }; /* more would outrun the one thread that assembles batches */
+    const usp_options *options = &corpus->recipe->options;
+    if (options->threads)
+        return (size_t)options->threads;
+    /* Plain bytes are as much work for that thread as for a reader, so it keeps a core. */
+    int cores = usp_cpu_count();
+    cores -= cores > 1 && options->tokens == USP_TOKENS_BYTES && !corpus->other_count;
+    return (size_t)(cores < MOST ? cores : MOST);
+}
+
 usp_status usp_reading_new(const usp_corpus *corpus, const usp_place *start, usp_parcel_pool *pool,
                            usp_reading **out, usp_error *err)
 {
-    size_t threads = (size_t)corpus->recipe->threads;
+    size_t threads = thread_count(corpus);
     usp_reading *reading = calloc(1, sizeof *reading + threads * sizeof(worker));
     *out = NULL;
     if (!reading)

@@ -6,11 +6,7 @@
 #include <stdlib.h>
 
 #include "readers/tokenizers/unicode.h"
-#include "src/core/cpu.h"
 #include "src/core/error.h"
-
-/* More readers than this outrun the one thread that assembles batches. */
-enum { MOST_DEFAULT_THREADS = 8 };
 
 void usp_warn(const usp_recipe *recipe, const char *format, ...)
 {
@@ -110,10 +106,6 @@ usp_status usp_recipe_make(usp_recipe *recipe, const usp_options *given, uint64_
     recipe->conversion = usp_options_conversion(options);
     recipe->end_token = options->tokens == USP_TOKENS_BYTES ? '\n' : (int32_t)options->end_token;
     recipe->window_blocks = ((uint64_t)options->shuffle_window - 1) / block_size + 1;
-    int cores = usp_cpu_count();
-    recipe->threads = options->threads               ? (int)options->threads
-                      : cores < MOST_DEFAULT_THREADS ? cores
-                                                     : MOST_DEFAULT_THREADS;
     if (recipe->conversion)
         st = usp_encoding_check(recipe->conversion, err);
     return st == USP_OK && options->vocab ? load_vocab(recipe, err) : st;

@@ -13,7 +13,6 @@ typedef struct usp_recipe {
     usp_vocab *vocab;
     int32_t end_token;
     uint64_t window_blocks;
-    int threads;
     bool counting; /* tokens are counted for a vocabulary, not looked up in one */
 } usp_recipe;
 

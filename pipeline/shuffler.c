@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <unspool/block_queue.h>
 
+#include "src/core/cpu.h"
 #include "src/core/error.h"
 #include "src/core/random.h"
 
@@ -139,8 +140,8 @@ static usp_status deal(usp_shuffler *shuffler, const usp_parcel *block, usp_erro
         memcpy(out, text + span.start * step, SHORT_COPY);
         if (size > SHORT_COPY)
             memcpy(out, text + span.start * step, size);
-        __builtin_prefetch(out + size + SHORT_COPY, 1);
-        __builtin_prefetch(to->spans + to->count + 4, 1);
+        usp_prefetch_to_write(out, size + SHORT_COPY);
+        usp_prefetch_to_write(to->spans + to->count, 64);
         if (to->files)
             to->files[to->count] = file;
         to->spans[to->count++] =

@@ -60,6 +60,7 @@ static void sweep(usp_saver *saver)
 static void make_idle(usp_saver *saver, size_t row)
 {
     const usp_row_facts *facts = &saver->facts;
+    saver->alike = false;
     saver->rest[row] = (usp_rest){ .arrays = saver->idle->arrays };
     facts->insertion_index[row] = facts->epoch[row] = -1;
     facts->total_length[row] = 0;
@@ -79,14 +80,22 @@ static usp_status prepare_padded(usp_saver *saver)
 }
 
 /* Loads the rows of `vacant`, counted from `first`, until the run is used up. Returns the rest. */
-static uint64_t load_from_run(const usp_saver *saver, usp_run_cursor *cursor, size_t first,
+static uint64_t load_from_run(usp_saver *saver, usp_run_cursor *cursor, size_t first,
                               uint64_t vacant)
 {
-    const usp_row_facts facts = saver->facts;
     const usp_run_view run = usp_view_of(cursor->run);
+    const size_t count = cursor->run->block.count;
+    usp_row_facts facts = saver->facts;
     usp_rest *rest = saver->rest;
     size_t index = cursor->index;
-    for (size_t count = cursor->run->block.count; vacant && index < count; vacant &= vacant - 1)
+    saver->alike &= !run.prefixes && run.prefix == facts.prefix[0] && run.epoch == facts.epoch[0];
+    /* The spans were written by another core. */
+    for (size_t ahead = index + 64; ahead < index + 96 && ahead < count; ahead += 4)
+        __builtin_prefetch(&run.spans[ahead]);
+    if (saver->alike && count - index >= 64)
+        for (; vacant; vacant &= vacant - 1)
+            usp_row_reload(rest, &facts, first + (unsigned)__builtin_ctzll(vacant), run, index++);
+    for (; vacant && index < count; vacant &= vacant - 1)
         usp_row_load(rest, &facts, first + (size_t)__builtin_ctzll(vacant), run, index++);
     cursor->index = index;
     return vacant;
@@ -106,6 +115,14 @@ static void load_padded(usp_saver *saver)
     }
     saver->vacant_count = 0;
     move_cursor(saver, cursor);
+}
+
+static bool rows_are_alike(const usp_saver *saver)
+{
+    const usp_row_facts *facts = &saver->facts;
+    size_t size = (saver->rows - 1) * sizeof(int32_t);
+    return memcmp(facts->prefix, facts->prefix + 1, size) == 0 &&
+           memcmp(facts->epoch, facts->epoch + 1, size) == 0;
 }
 
 static void fill_padded(const usp_saver *saver, usp_batch *batch)
@@ -308,8 +325,10 @@ static usp_status assemble(usp_saver *saver, usp_batch *batch, usp_error *err)
         return st;
 
     (pack ? advance_packed : advance_padded)(saver, batch);
-    if (saver->cursor.run != run_before)
+    if (saver->cursor.run != run_before) {
         sweep(saver);
+        saver->alike = rows_are_alike(saver);
+    }
     for (size_t i = 0; i < saver->options.state_count; i++)
         saver->unsaved[i] = true;
     batch->step = saver->steps++;

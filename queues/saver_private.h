@@ -2,6 +2,7 @@
 #ifndef USP_QUEUES_SAVER_PRIVATE_H
 #define USP_QUEUES_SAVER_PRIVATE_H
 
+#include <string.h>
 #include <unspool/saver.h>
 
 #include "queues/segments.h"
@@ -96,6 +97,7 @@ struct usp_saver {
     usp_row_facts facts;
     uint64_t *vacant; /* padded: a bit for each row whose sequence has ended */
     size_t vacant_count;
+    bool alike; /* padded: all rows have the same prefix and epoch */
     usp_plan plan;
     int64_t steps, tokens;
     bool drained; /* a batch went out with room for more input */
@@ -166,17 +168,26 @@ static inline usp_run_view usp_view_of(const usp_run *run)
                            block->number_base, block->prefix, block->epoch };
 }
 
-/* Puts a sequence at the start of a row. */
+/* Puts a sequence at the start of a row whose prefix and epoch are already right. */
+static inline void usp_row_reload(usp_rest *rest, const usp_row_facts *facts, size_t row,
+                                  usp_run_view run, size_t index)
+{
+    const usp_span *span = &run.spans[index];
+    rest[row].arrays = run.arrays;
+    memcpy((char *)&rest[row] + offsetof(usp_rest, at), span,
+           2 * sizeof(uint32_t)); /* and `left`, from `length` */
+    facts->insertion_index[row] = run.first_index + (int64_t)index;
+    facts->number[row] = run.number_base + span->number;
+    facts->total_length[row] = (int32_t)span->length;
+}
+
+/* Puts a sequence at the start of any row. */
 static inline void usp_row_load(usp_rest *rest, const usp_row_facts *facts, size_t row,
                                 usp_run_view run, size_t index)
 {
-    const usp_span span = run.spans[index];
-    rest[row] = (usp_rest){ run.arrays, span.start, (int32_t)span.length };
-    facts->insertion_index[row] = run.first_index + (int64_t)index;
-    facts->number[row] = run.number_base + span.number;
+    usp_row_reload(rest, facts, row, run, index);
     facts->prefix[row] = run.prefixes ? run.prefixes[index] : run.prefix;
     facts->epoch[row] = run.epoch;
-    facts->total_length[row] = (int32_t)span.length;
 }
 
 #endif

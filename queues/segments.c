@@ -123,6 +123,7 @@ INLINE void masked_group(int32_t *out, const uint8_t *from, size_t length, size_
                          int32_t pad, bool bytes)
 {
     const int32_t *masks = keep_first + GROUP - length;
+    __asm__("" : "+r"(masks)); /* or the compiler works out each of the addresses anew */
 #pragma GCC unroll 8
     for (size_t i = 0; i < width; i += LANES) {
         __m256i mask = _mm256_loadu_si256((const __m256i *)(masks + i));
@@ -134,6 +135,26 @@ INLINE void masked_group(int32_t *out, const uint8_t *from, size_t length, size_
     }
 }
 
+/* A whole group of bytes, padded with 0. Masking before widening takes a quarter of the loads. */
+INLINE void masked_bytes(int32_t *out, const uint8_t *from, size_t length)
+{
+    const uint8_t *masks = (const uint8_t *)(keep_first + GROUP) - length;
+    const int32_t zeros = INT32_MIN | 0x808000; /* for a shuffle: the low byte, then three zeros */
+    const __m256i first =
+        _mm256_add_epi32(_mm256_set1_epi32(zeros), _mm256_setr_epi32(0, 1, 2, 3, 0, 1, 2, 3));
+#pragma GCC unroll 2
+    for (size_t i = 0; i < GROUP; i += 32) {
+        __m256i bytes = _mm256_and_si256(_mm256_loadu_si256((const __m256i *)(from + i)),
+                                         _mm256_loadu_si256((const __m256i *)(masks + i)));
+        bytes = _mm256_permutevar8x32_epi32(bytes, _mm256_setr_epi32(0, 2, 4, 6, 1, 3, 5, 7));
+#pragma GCC unroll 4
+        for (int part = 0; part < 4; part++)
+            _mm256_storeu_si256(
+                (__m256i *)(out + i) + part,
+                _mm256_shuffle_epi8(bytes, _mm256_add_epi32(first, _mm256_set1_epi32(4 * part))));
+    }
+}
+
 INLINE void masked_rows(int32_t *out, size_t index, const usp_rest *rows, size_t count,
                         size_t unroll, int32_t pad, bool bytes)
 {
@@ -141,10 +162,12 @@ INLINE void masked_rows(int32_t *out, size_t index, const usp_rest *rows, size_t
     for (const usp_rest *row = rows; row < rows + count; row++, out += unroll) {
         const uint8_t *from = row->arrays[index] + row->at * stride;
         size_t left = (size_t)row->left;
-        __builtin_prefetch(from + 256 * stride);
+        __builtin_prefetch(from + 2048);
         for (size_t done = 0; done < unroll; done += GROUP) {
             size_t length = left < GROUP ? left : GROUP;
-            if (unroll - done >= GROUP)
+            if (unroll - done >= GROUP && bytes && pad == 0)
+                masked_bytes(out + done, from, length);
+            else if (unroll - done >= GROUP)
                 masked_group(out + done, from, length, GROUP, pad, bytes);
             else
                 masked_group(out + done, from, length, unroll - done, pad, bytes);

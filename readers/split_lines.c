@@ -50,6 +50,7 @@ INLINE bool list_lines(const usp_split_job *work, line_shape shape)
                 return false;
             steps = blank ? 0 : steps;
         }
+        usp_prefetch_to_write(records + count, 1024);
         records[count] =
             (usp_span){ start, steps + targets, base + (shape.by_offset ? begin : line) };
         if (!shape.by_offset)

@@ -3,6 +3,8 @@
 #define USP_CORE_CPU_H
 
 #include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
 
 #if defined(__x86_64__)
 #define USP_HAVE_AVX2 1
@@ -10,6 +12,17 @@
 #else
 #define USP_HAVE_AVX2 0
 #endif
+
+/* Takes a cache line away from the core that last read it, ahead of a store. Any address will do.
+ * The compiler's own hint only reads on baseline x86-64. */
+static inline void usp_prefetch_to_write(const void *base, size_t ahead)
+{
+#if defined(__x86_64__)
+    __asm__ volatile("prefetchw (%0)" : : "r"((uintptr_t)base + ahead));
+#else
+    __builtin_prefetch((const char *)base + ahead, 1);
+#endif
+}
 
 /* Whether USP_AVX2 code may run. UNSPOOL_CPU=portable in the environment says no. */
 bool usp_cpu_avx2(void);
