@@ -99,8 +99,8 @@ void usp_feeder_free(usp_feeder *feeder)
         return;
     usp_coordinator_free(feeder->coordinator);
     usp_shuffler_free(feeder->shuffler);
-    usp_reading_free(feeder->reading);
     usp_parcel_release(feeder->parcel);
+    usp_reading_free(feeder->reading);
     usp_parcel_pool_clear(&feeder->pool);
     usp_place_clear(&feeder->origin.start);
     free(feeder->warned_of_cr);

@@ -18,6 +18,7 @@ typedef struct job {
 
 typedef struct worker {
     usp_reading *reading;
+    usp_parcel_pool *pool;
     usp_splitter splitter;
     usp_word_table counts;
     usp_plain_file file;
@@ -34,7 +35,6 @@ typedef struct worker {
 
 struct usp_reading {
     const usp_corpus *corpus;
-    usp_parcel_pool *pool;
     usp_block_queue *queue;
     usp_cancel *cancel;
     usp_place start;
@@ -48,6 +48,10 @@ struct usp_reading {
     worker *idle;
 
     usp_place place; /* of the consumer */
+    /* The last worker, if it has no thread but is the consumer, at times when that would only wait.
+     * Its parcels are its own, so that their memory stays in one core's cache. */
+    worker *guest;
+    usp_parcel_pool guest_pool;
     int worker_count;
     worker workers[];
 };
@@ -224,7 +228,7 @@ static usp_status step(void *context, usp_error *err)
         return USP_END;
     }
 
-    cut.parcel = usp_parcel_get(reading->pool);
+    cut.parcel = usp_parcel_get(self->pool);
     if (!cut.parcel)
         return usp_no_memory(err);
     cut.parcel->task = task;
@@ -238,29 +242,33 @@ static usp_status step(void *context, usp_error *err)
     return finish(self, cut, err);
 }
 
-static size_t thread_count(const usp_corpus *corpus)
+static size_t worker_count(const usp_options *options)
 {
     enum { MOST = 8 }; /* more would outrun the one thread that assembles batches */
-    const usp_options *options = &corpus->recipe->options;
-    if (options->threads)
-        return (size_t)options->threads;
-    /* Plain bytes are as much work for that thread as for a reader, so it keeps a core. */
     int cores = usp_cpu_count();
-    cores -= cores > 1 && options->tokens == USP_TOKENS_BYTES && !corpus->other_count;
-    return (size_t)(cores < MOST ? cores : MOST);
+    return (size_t)(options->threads ? options->threads : cores < MOST ? cores : MOST);
+}
+
+/* Plain bytes are about as much work for the consumer as for a reader, so it counts as one. */
+static bool consumer_reads(const usp_corpus *corpus)
+{
+    const usp_options *options = &corpus->recipe->options;
+    return !options->threads && options->tokens == USP_TOKENS_BYTES && !corpus->other_count;
 }
 
 usp_status usp_reading_new(const usp_corpus *corpus, const usp_place *start, usp_parcel_pool *pool,
                            usp_reading **out, usp_error *err)
 {
-    size_t threads = thread_count(corpus);
+    size_t threads = worker_count(&corpus->recipe->options);
     usp_reading *reading = calloc(1, sizeof *reading + threads * sizeof(worker));
     *out = NULL;
     if (!reading)
         return usp_no_memory(err);
     pthread_mutex_init(&reading->lock, NULL);
     reading->corpus = corpus;
-    reading->pool = pool;
+    usp_parcel_pool_init(&reading->guest_pool);
+    if (threads > 1 && consumer_reads(corpus))
+        reading->guest = &reading->workers[threads - 1];
     reading->order = start->order;
     usp_place_copy(&reading->start, start);
     usp_place_copy(&reading->place, start);
@@ -271,6 +279,7 @@ usp_status usp_reading_new(const usp_corpus *corpus, const usp_place *start, usp
     for (size_t i = 0; st == USP_OK && i < threads; i++) {
         worker *self = &reading->workers[reading->worker_count++];
         self->reading = reading;
+        self->pool = self == reading->guest ? &reading->guest_pool : pool;
         usp_cond_init(&self->wake);
         st = usp_recipe_splitter(corpus->recipe, &self->splitter, err);
         self->splitter.tokenizer.counts = corpus->recipe->counting ? &self->counts : NULL;
@@ -296,6 +305,7 @@ void usp_reading_free(usp_reading *reading)
     for (int i = 0; i < USP_LANES; i++)
         usp_cutter_free(reading->cutters[i]);
     usp_block_queue_free(reading->queue);
+    usp_parcel_pool_clear(&reading->guest_pool);
     usp_cancel_free(reading->cancel);
     usp_place_clear(&reading->start);
     usp_place_clear(&reading->place);
@@ -306,7 +316,7 @@ void usp_reading_free(usp_reading *reading)
 usp_status usp_reading_start(usp_reading *reading, usp_coordinator *coordinator, usp_error *err)
 {
     usp_status st = usp_coordinator_on_stop(coordinator, stop, reading, err);
-    for (int i = 0; st == USP_OK && i < reading->worker_count; i++)
+    for (int i = 0; st == USP_OK && i < reading->worker_count - (reading->guest != NULL); i++)
         st = usp_coordinator_start(coordinator, step, &reading->workers[i], err);
     return st;
 }
@@ -347,11 +357,31 @@ static bool add_notes(const usp_recipe *recipe, usp_parcel *parcel)
            (!local || usp_buffer_append(&parcel->notes, &far, sizeof far));
 }
 
+static usp_status take(usp_reading *reading, int64_t timeout_ms, void **item, usp_error *err)
+{
+    uint64_t number;
+    while (reading->guest && timeout_ms) {
+        usp_status st = usp_block_queue_take(reading->queue, 0, item, NULL);
+        if (st == USP_OK)
+            return st;
+        if (st != USP_ETIMEOUT ||
+            usp_block_queue_reserve(reading->queue, 0, &number, NULL) != USP_OK)
+            break;
+        reading->guest->has_room = true;
+        st = step(reading->guest, err);
+        if (st == USP_END)
+            break;
+        if (st != USP_OK)
+            return st;
+    }
+    return usp_block_queue_take(reading->queue, timeout_ms, item, err);
+}
+
 usp_status usp_reading_next(usp_reading *reading, int64_t timeout_ms, usp_parcel **out,
                             usp_error *err)
 {
-    void *item;
-    usp_status st = usp_block_queue_take(reading->queue, timeout_ms, &item, err);
+    void *item = NULL;
+    usp_status st = take(reading, timeout_ms, &item, err);
     usp_parcel *parcel = *out = item;
     if (st != USP_OK)
         return st;

@@ -11,7 +11,7 @@ typedef struct usp_reading usp_reading;
 usp_status usp_reading_new(const usp_corpus *corpus, const usp_place *start, usp_parcel_pool *pool,
                            usp_reading **out, usp_error *err);
 
-/* Free the coordinator first, if the threads were started. */
+/* First free the coordinator, if the threads were started, and release the parcels. */
 void usp_reading_free(usp_reading *reading);
 
 usp_status usp_reading_start(usp_reading *reading, usp_coordinator *coordinator, usp_error *err);

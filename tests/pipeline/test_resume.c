@@ -3,7 +3,7 @@
 
 static int64_t any_threads(job *j)
 {
-    return 1 + (int64_t)rng_below(&j->rng, 3);
+    return (int64_t)rng_below(&j->rng, 4);
 }
 
 static int64_t count_batches(job *j)

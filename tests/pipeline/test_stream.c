@@ -15,7 +15,7 @@ static void check_cr_warnings(const ref_corpus *corpus, const char *warnings, bo
 static void check_whole_job(job *j)
 {
     const char *warnings = collect_warnings(&j->corpus.options);
-    run r = run_start(j, 1 + (int64_t)rng_below(&j->rng, 4));
+    run r = run_start(j, (int64_t)rng_below(&j->rng, 5));
     r.impatient = rng_below(&j->rng, 8) == 0;
     usp_status st = run_steps(&r, INT64_MAX);
     check_cr_warnings(&j->corpus, warnings,
