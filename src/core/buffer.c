@@ -13,7 +13,7 @@ bool usp_buffer_grow(usp_buffer *buffer, size_t extra)
     uint8_t *data = realloc(buffer->lent ? NULL : buffer->data, capacity + USP_BUFFER_SLACK);
     if (!data)
         return false;
-    if (buffer->lent)
+    if (buffer->lent && buffer->data)
         memcpy(data, buffer->data, buffer->size);
     *buffer = (usp_buffer){ .data = data, .size = buffer->size, .capacity = capacity };
     return true;
