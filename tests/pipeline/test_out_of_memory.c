@@ -3,11 +3,10 @@
  * sends allocations here. */
 #include "tests/pipeline/job.h"
 
-#include <errno.h>
-#include <pthread.h>
 #include <stdatomic.h>
 
 #include "pipeline/stream.h"
+#include "tests/support/failing.h"
 
 static atomic_int countdown;       /* the allocation that brings it to 0 fails */
 static _Thread_local bool in_test; /* as opposed to in the library */
@@ -15,39 +14,6 @@ static _Thread_local bool in_test; /* as opposed to in the library */
 static bool fails_now(void)
 {
     return !in_test && atomic_fetch_sub(&countdown, 1) == 1;
-}
-
-void *__real_malloc(size_t size);
-void *__real_calloc(size_t count, size_t size);
-void *__real_realloc(void *memory, size_t size);
-char *__real_strdup(const char *text);
-int __real_pthread_create(pthread_t *thread, const pthread_attr_t *attributes,
-                          void *(*start)(void *), void *argument);
-
-void *__wrap_malloc(size_t size)
-{
-    return fails_now() ? NULL : __real_malloc(size);
-}
-
-void *__wrap_calloc(size_t count, size_t size)
-{
-    return fails_now() ? NULL : __real_calloc(count, size);
-}
-
-void *__wrap_realloc(void *memory, size_t size)
-{
-    return fails_now() ? NULL : __real_realloc(memory, size);
-}
-
-char *__wrap_strdup(const char *text)
-{
-    return fails_now() ? NULL : __real_strdup(text);
-}
-
-int __wrap_pthread_create(pthread_t *thread, const pthread_attr_t *attributes,
-                          void *(*start)(void *), void *argument)
-{
-    return fails_now() ? EAGAIN : __real_pthread_create(thread, attributes, start, argument);
 }
 
 static usp_status take_batches(run *r, int64_t count)

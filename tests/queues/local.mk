@@ -18,7 +18,6 @@ check_PROGRAMS += tests/queues/test_saver_property
 check_PROGRAMS += tests/queues/test_saver_traces
 check_PROGRAMS += tests/queues/test_segments
 
-tests_queues_test_out_of_memory_LDFLAGS = \
-	-Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=strdup,--wrap=pthread_create
+tests_queues_test_out_of_memory_LDFLAGS = $(FAILING_LDFLAGS)
 
 EXTRA_DIST += tests/queues/saver-traces.json

@@ -1,12 +1,12 @@
 /* Each call is repeated with its 1st, 2nd, 3rd... allocation failing, until it succeeds. The
  * results must be those of a run with no fault. The linker sends allocations here. */
-#include <errno.h>
 #include <unspool/runner.h>
 
 #include "tests/queues/numbers.h"
 #include "tests/queues/scenario.h"
 #include "tests/queues/threads.h"
 #include "tests/queues/values.h"
+#include "tests/support/failing.h"
 
 static _Thread_local int countdown; /* the allocation that brings it to 0 fails */
 static int faults;
@@ -17,39 +17,6 @@ static bool fails_now(void)
     if (fails)
         faults++;
     return fails;
-}
-
-void *__real_malloc(size_t size);
-void *__real_calloc(size_t count, size_t size);
-void *__real_realloc(void *memory, size_t size);
-char *__real_strdup(const char *text);
-int __real_pthread_create(pthread_t *thread, const pthread_attr_t *attributes, void *(*run)(void *),
-                          void *argument);
-
-void *__wrap_malloc(size_t size)
-{
-    return fails_now() ? NULL : __real_malloc(size);
-}
-
-void *__wrap_calloc(size_t count, size_t size)
-{
-    return fails_now() ? NULL : __real_calloc(count, size);
-}
-
-void *__wrap_realloc(void *memory, size_t size)
-{
-    return fails_now() ? NULL : __real_realloc(memory, size);
-}
-
-char *__wrap_strdup(const char *text)
-{
-    return fails_now() ? NULL : __real_strdup(text);
-}
-
-int __wrap_pthread_create(pthread_t *thread, const pthread_attr_t *attributes, void *(*run)(void *),
-                          void *argument)
-{
-    return fails_now() ? EAGAIN : __real_pthread_create(thread, attributes, run, argument);
 }
 
 /* Ends an attempt. USP_ENOMEM must come exactly when an allocation failed. */

@@ -1,38 +1,14 @@
 /* Fails the first, second, third... allocation of our own code until a run meets no failure. */
 #include "tests/readers/lines.h"
+#include "tests/support/failing.h"
 
 static long countdown; /* the allocation that brings it to 0 fails */
 static long allocations;
 
-static bool fails(void)
+static bool fails_now(void)
 {
     allocations++;
     return countdown > 0 && --countdown == 0;
-}
-
-void *__real_malloc(size_t size);
-void *__real_calloc(size_t count, size_t size);
-void *__real_realloc(void *memory, size_t size);
-char *__real_strdup(const char *text);
-
-void *__wrap_malloc(size_t size)
-{
-    return fails() ? NULL : __real_malloc(size);
-}
-
-void *__wrap_calloc(size_t count, size_t size)
-{
-    return fails() ? NULL : __real_calloc(count, size);
-}
-
-void *__wrap_realloc(void *memory, size_t size)
-{
-    return fails() ? NULL : __real_realloc(memory, size);
-}
-
-char *__wrap_strdup(const char *text)
-{
-    return fails() ? NULL : __real_strdup(text);
 }
 
 /* Reads the file, saving and restoring after each read. What it gets must be right. */
