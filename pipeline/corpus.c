@@ -55,13 +55,30 @@ static usp_status look_inside(const usp_corpus *corpus, usp_input *input, int fd
                                  err);
 }
 
+/* Two readers of one pipe would each get a part of it, cut anywhere, or the second wait forever. */
+static usp_status check_named_once(const usp_corpus *corpus, const usp_input *input, usp_error *err)
+{
+    for (const usp_input *other = corpus->inputs; other < input; other++)
+        if (other->size == USP_SIZE_OF_PIPE && other->inode == input->inode &&
+            other->device == input->device)
+            return usp_fail(err, USP_EINVAL,
+                            "%s: a pipe can be read only once, and it was already given as %s",
+                            input->path, other->path);
+    return USP_OK;
+}
+
 static usp_status look_at(const usp_corpus *corpus, usp_input *input, int64_t most, usp_error *err)
 {
     /* A pipe is not opened yet: closing it again would end its writer. */
     struct stat info = { 0 };
     input->size = input->size_now = USP_SIZE_OF_PIPE;
-    if (strcmp(input->path, "-") != 0 && fstatat(corpus->directory, input->path, &info, 0) != 0)
+    bool is_stdin = strcmp(input->path, "-") == 0;
+    if (is_stdin ? fstat(STDIN_FILENO, &info) : fstatat(corpus->directory, input->path, &info, 0))
         return usp_fail_errno(err, input->path, "open");
+    input->device = info.st_dev;
+    input->inode = info.st_ino;
+    if (is_stdin || S_ISFIFO(info.st_mode))
+        return check_named_once(corpus, input, err);
     if (!S_ISREG(info.st_mode))
         return USP_OK;
 
@@ -70,8 +87,6 @@ static usp_status look_at(const usp_corpus *corpus, usp_input *input, int64_t mo
     if (st != USP_OK)
         return st;
     input->size = input->size_now < most ? input->size_now : most;
-    input->device = info.st_dev;
-    input->inode = info.st_ino;
     st = input->size < 0 ? USP_OK : look_inside(corpus, input, fd, err);
     close(fd);
     return st;

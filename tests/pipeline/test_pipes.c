@@ -236,6 +236,21 @@ static void test_a_pipe_allows_no_second_epoch_and_no_checkpoint(void **state)
                      "--epochs");
 }
 
+static void test_a_pipe_may_be_named_only_once(void **state)
+{
+    (void)state;
+    const char *text = scratch_text("text", "a\n"), *fifo = new_fifo();
+    const char *const refused[][3] = { { "-", text, "-" }, { fifo, text, fifo } };
+    const char *const accepted[] = { text, "-", text, fifo };
+    usp_options options = one_short_row();
+    usp_pipeline *pipeline;
+    for (size_t i = 0; i < COUNT(refused); i++)
+        assert_fails(usp_pipeline_open(refused[i], 3, &options, &pipeline, &test_err), USP_EINVAL,
+                     "already given");
+    assert_ok(usp_pipeline_open(accepted, COUNT(accepted), &options, &pipeline, &test_err));
+    usp_pipeline_free(pipeline);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -245,6 +260,7 @@ int main(void)
         cmocka_unit_test(test_cancel_and_free_end_the_wait_on_a_silent_pipe),
         cmocka_unit_test_teardown(test_cancel_from_another_thread, job_report),
         cmocka_unit_test(test_a_pipe_allows_no_second_epoch_and_no_checkpoint),
+        cmocka_unit_test(test_a_pipe_may_be_named_only_once),
     };
     signal(SIGPIPE, SIG_IGN);
     return cmocka_run_group_tests(tests, NULL, NULL);
