@@ -22,7 +22,7 @@ USP_API usp_status usp_pipeline_open(const char *const *paths, size_t path_count
 USP_API void usp_pipeline_free(usp_pipeline *pipeline);
 
 /* Declares a state, with one row's initial value. Each batch then has it, and must save it.
- * Errors: USP_EINVAL; USP_ESTATE after the first batch or a restore; USP_ENOMEM. */
+ * Errors: USP_EINVAL; USP_ESTATE after any usp_pipeline_next() or a restore; USP_ENOMEM. */
 USP_API usp_status usp_pipeline_add_state(usp_pipeline *pipeline, const char *name,
                                           const usp_tensor *initial, usp_error *err);
 
@@ -33,7 +33,8 @@ USP_API usp_status usp_pipeline_add_state(usp_pipeline *pipeline, const char *na
  * Errors:    USP_END after the last batch. USP_ETIMEOUT and USP_ESTATE (a state is unsaved) change
  *            nothing. USP_ERECORD, USP_EDATA and USP_EIO name the file and place, come after the
  *            batches before them and repeat on later calls. A checkpoint can still be taken,
- *            unless the file being read has shrunk or gone. */
+ *            unless the file being read has shrunk or gone. After a restore, USP_EMISMATCH comes
+ *            before any new sequence if the one last given a row has changed in its file. */
 USP_API usp_status usp_pipeline_next(usp_pipeline *pipeline, int64_t timeout_ms, usp_batch **out,
                                      usp_error *err);
 

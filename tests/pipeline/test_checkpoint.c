@@ -215,6 +215,42 @@ static void test_edits_that_a_resume_sees_leave_the_pipeline_as_it_was(void **st
     job_free(&j);
 }
 
+/* No sample covers a shuffled window, so this shows only once the window has been read again. */
+static void test_an_edit_to_the_last_sequence_stops_the_next_batch(void **state)
+{
+    (void)state;
+    enum { HEADER = 4096, LINE = 8 };
+    char text[HEADER + 16 * LINE];
+    memset(text, 'a', sizeof text);
+    for (size_t end = HEADER; end <= sizeof text; end += LINE)
+        text[end - 1] = '\n';
+    const char *path = scratch_file("edited", text, sizeof text);
+    usp_options options;
+    usp_options_init(&options, sizeof options);
+    options.batch_size = options.skip_header = 1;
+    options.shuffle = true;
+
+    usp_pipeline *pipeline;
+    usp_batch *batch;
+    usp_bytes bytes;
+    assert_ok(usp_pipeline_open(&path, 1, &options, &pipeline, &test_err));
+    assert_ok(usp_pipeline_next(pipeline, PATIENCE_MS, &batch, &test_err));
+    usp_batch_release(batch);
+    assert_ok(usp_pipeline_checkpoint(pipeline, &bytes, &test_err));
+    usp_pipeline_free(pipeline);
+
+    for (size_t start = HEADER; start < sizeof text; start += LINE)
+        text[start] = 'b';
+    scratch_file("edited", text, sizeof text);
+    assert_ok(usp_pipeline_open(&path, 1, &options, &pipeline, &test_err));
+    assert_ok(restore(pipeline, &bytes));
+    for (int i = 0; i < 2; i++)
+        assert_fails(usp_pipeline_next(pipeline, PATIENCE_MS, &batch, &test_err), USP_EMISMATCH,
+                     path);
+    usp_pipeline_free(pipeline);
+    usp_bytes_free(&bytes);
+}
+
 static void test_states_must_be_the_same(void **state)
 {
     (void)state;
@@ -384,6 +420,7 @@ int main(void)
         cmocka_unit_test(test_a_later_version_is_refused),
         cmocka_unit_test(test_each_option_that_shapes_the_stream_must_stay),
         cmocka_unit_test(test_edits_that_a_resume_sees_leave_the_pipeline_as_it_was),
+        cmocka_unit_test(test_an_edit_to_the_last_sequence_stops_the_next_batch),
         cmocka_unit_test(test_states_must_be_the_same),
         cmocka_unit_test(test_a_state_of_strings_goes_through_a_file),
         cmocka_unit_test_teardown(test_what_a_checkpoint_shows, job_report),
