@@ -193,20 +193,16 @@ void usp_corpus_free(usp_corpus *corpus)
     free(corpus);
 }
 
-/* A copy in the file's place will do, if it begins alike. */
+/* A copy in the file's place will do, if it begins alike. The inode says nothing: `cp` keeps it,
+ * and a new file often gets the one that was just freed. */
 static usp_status check_unchanged(const usp_input *input, int fd, int64_t size, usp_error *err)
 {
-    struct stat info;
-    uint64_t head = input->head;
-    if (fstat(fd, &info) != 0)
-        return usp_fail_errno(err, input->path, "open");
+    uint64_t head;
     if (size < input->size)
         return usp_fail(err, USP_EDATA,
                         "%s: the file shrank from %" PRId64 " to %" PRId64 " bytes during the job",
                         input->path, input->size, size);
-    usp_status st = info.st_ino == input->inode && info.st_dev == input->device
-                        ? USP_OK
-                        : hash_before(input->path, fd, usp_head_size(input->size), &head, err);
+    usp_status st = hash_before(input->path, fd, usp_head_size(input->size), &head, err);
     if (st == USP_OK && head != input->head)
         return usp_fail(err, USP_EDATA, "%s: the file was replaced during the job", input->path);
     return st;

@@ -163,6 +163,9 @@ static usp_status cut_stream(worker *self, usp_parcel *parcel)
 static usp_status cut_plain(worker *self, usp_parcel *parcel)
 {
     const usp_corpus *corpus = self->reading->corpus;
+    /* Opening checks the file, so each epoch does it anew. */
+    if (parcel->task.block == 0)
+        usp_corpus_leave(&self->file);
     usp_status st = usp_corpus_enter(corpus, parcel->task.file, &self->file, &parcel->error);
     if (st != USP_OK)
         return st;

@@ -163,6 +163,8 @@ usp_status usp_resume_check(const usp_checkpoint *checkpoint, const char *name,
         return st;
     usp_corpus_free(*pinned);
     *pinned = NULL;
-    /* USP_ENOTFOUND must only ever mean that there is no checkpoint. */
-    return st == USP_ENOTFOUND ? usp_fail(err, USP_EMISMATCH, "%s", err ? err->message : "") : st;
+    /* USP_ENOTFOUND must only ever mean that there is no checkpoint, and USP_EDATA a damaged one.
+     */
+    bool changed = st == USP_ENOTFOUND || st == USP_EDATA;
+    return changed ? usp_fail(err, USP_EMISMATCH, "%s", err ? err->message : "") : st;
 }

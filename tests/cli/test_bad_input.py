@@ -1,9 +1,12 @@
 import re
+import subprocess
 from pathlib import Path
 
 import pytest
 from harness import (
     CODECS,
+    PATIENCE,
+    PROGRAM,
     batches,
     compress,
     fails,
@@ -107,3 +110,15 @@ def test_a_missing_file_leaves_the_checkpoint_usable():
     fails("batch", "a.txt", "--state", "s", says=["a.txt", "No such file"])
     Path("away").rename("a.txt")
     assert batches("a.txt", "--state", "s") == whole[3:]
+
+
+@pytest.mark.parametrize("order", [[], ["--shuffle"]])
+def test_a_file_that_is_overwritten_between_epochs(order):
+    command = [PROGRAM, "batch", write("a.txt", prose(300)), "--epochs", "500", *order]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as job:
+        job.stdout.readline()
+        with Path("a.txt").open("r+b") as file:
+            file.write(prose(300).replace(b"e", b"E"))
+        errors = job.communicate(timeout=PATIENCE)[1]
+    assert job.returncode == 1
+    assert errors == b"unspool: a.txt: the file was replaced during the job\n"
