@@ -1,6 +1,7 @@
 #include "pipeline/reading.h"
 
 #include <stdlib.h>
+#include <sys/resource.h>
 #include <unspool/block_queue.h>
 
 #include "src/core/cpu.h"
@@ -245,11 +246,23 @@ static usp_status step(void *context, usp_error *err)
     return finish(self, cut, err);
 }
 
+/* Each worker keeps a file open. They get half of what the lanes and checkpoints leave. */
+static size_t most_workers(void)
+{
+    enum { RESERVED_FILES = 16 };
+    struct rlimit files;
+    if (getrlimit(RLIMIT_NOFILE, &files) != 0)
+        return SIZE_MAX;
+    return files.rlim_cur < RESERVED_FILES + 2 ? 1 : (size_t)(files.rlim_cur - RESERVED_FILES) / 2;
+}
+
 static size_t worker_count(const usp_options *options)
 {
     enum { MOST = 8 }; /* more would outrun the one thread that assembles batches */
     int cores = usp_cpu_count();
-    return (size_t)(options->threads ? options->threads : cores < MOST ? cores : MOST);
+    size_t wanted = (size_t)(options->threads ? options->threads : cores < MOST ? cores : MOST);
+    size_t most = most_workers();
+    return wanted < most ? wanted : most;
 }
 
 /* Plain bytes are about as much work for the consumer as for a reader, so it counts as one. */

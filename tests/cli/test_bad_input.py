@@ -1,4 +1,5 @@
 import re
+import resource
 import subprocess
 from pathlib import Path
 
@@ -122,3 +123,15 @@ def test_a_file_that_is_overwritten_between_epochs(order):
         errors = job.communicate(timeout=PATIENCE)[1]
     assert job.returncode == 1
     assert errors == b"unspool: a.txt: the file was replaced during the job\n"
+
+
+@pytest.mark.parametrize("order", [[], ["--shuffle"]])
+def test_more_threads_than_files_may_be_open(order):
+    for i in range(1000):
+        write(f"corpus/{i}", f"line {i}\n")
+    job = ["batch", "corpus", "--epochs", 3, "--format", "digest", *order]
+
+    def limit():
+        resource.setrlimit(resource.RLIMIT_NOFILE, (20, 20))
+
+    assert run(*job, "--threads", 64, "--state", "s", preexec_fn=limit).stdout == run(*job).stdout
