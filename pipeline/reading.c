@@ -362,6 +362,16 @@ static void pass(usp_place *place, const usp_corpus *corpus, usp_parcel *parcel)
     usp_point_ref(lane->point);
 }
 
+/* Bytes that are not text, such as UTF-16 with CRLF, say nothing about how lines end. */
+static bool stops_at_bad_byte(const usp_recipe *recipe, const usp_records *records)
+{
+    const usp_fault *faults = (const usp_fault *)records->faults.data;
+    for (size_t i = 0; i < usp_fault_count(records); i++)
+        if (faults[i].kind == USP_FAULT_BAD_BYTE)
+            return recipe->options.on_error == USP_ON_ERROR_STOP;
+    return false;
+}
+
 static bool add_notes(const usp_recipe *recipe, usp_parcel *parcel)
 {
     const usp_task *task = &parcel->task;
@@ -369,7 +379,8 @@ static bool add_notes(const usp_recipe *recipe, usp_parcel *parcel)
                  task->block == LOCAL_SHUFFLE_WINDOWS * recipe->window_blocks;
     const usp_note cr = { USP_NOTE_BARE_CR, task->file },
                    far = { USP_NOTE_LOCAL_SHUFFLE, task->file };
-    return (!parcel->records.bare_cr || usp_buffer_append(&parcel->notes, &cr, sizeof cr)) &&
+    bool bare_cr = parcel->records.bare_cr && !stops_at_bad_byte(recipe, &parcel->records);
+    return (!bare_cr || usp_buffer_append(&parcel->notes, &cr, sizeof cr)) &&
            (!local || usp_buffer_append(&parcel->notes, &far, sizeof far));
 }
 

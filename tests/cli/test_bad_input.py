@@ -135,3 +135,9 @@ def test_more_threads_than_files_may_be_open(order):
         resource.setrlimit(resource.RLIMIT_NOFILE, (20, 20))
 
     assert run(*job, "--threads", 64, "--state", "s", preexec_fn=limit).stdout == run(*job).stdout
+
+
+@pytest.mark.parametrize("order", [[], ["--shuffle"]])
+def test_utf16_with_crlf_gets_no_advice_about_delimiters(order):
+    path = write("a.txt", "one\r\ntwo\r\n".encode("utf-16"))
+    fails("batch", path, *order, says=["a.txt:", "--encoding"])
