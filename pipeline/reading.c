@@ -1,5 +1,6 @@
 #include "pipeline/reading.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 #include <sys/resource.h>
 #include <unspool/block_queue.h>
@@ -154,6 +155,13 @@ static usp_status cut_stream(worker *self, usp_parcel *parcel)
                                       .point = usp_point_ref(usp_cutter_point(*cutter)),
                                       .consumed = usp_cutter_consumed(*cutter) };
     parcel->ends_file = st == USP_END;
+    const usp_input *input = &reading->corpus->inputs[task->file];
+    if (st == USP_EDATA && input->size_now > input->size)
+        return usp_fail(&parcel->error, st,
+                        "%s; this job reads only the %" PRId64
+                        " bytes that the file had at first, so start it again without the "
+                        "checkpoint to read them all",
+                        parcel->error.message, input->size);
     if (!parcel->ends_file)
         return st;
     usp_cutter_free(*cutter);

@@ -42,6 +42,8 @@ def test_a_damaged_compressed_file(codec, damage):
     if damage == "cut":
         assert whole.startswith(first + done.stdout)
         assert run(*job, "--steps", 4).stdout.splitlines() == whole.splitlines()[2:4]
+        write("a.dat", good)
+        assert f"only the {at} bytes" in run(*job, status=1).stderr
     else:
         write("a.dat", good)
         assert first + run(*job).stdout == whole
