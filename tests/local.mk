@@ -3,7 +3,7 @@ check_LTLIBRARIES = libtestsupport.la
 libtestsupport_la_SOURCES = tests/support/support.c tests/support/support.h
 libtestsupport_la_SOURCES += tests/support/compress.c tests/support/compress.h
 libtestsupport_la_SOURCES += tests/support/failing.h
-FAILING_LDFLAGS = -Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=strdup,--wrap=pthread_create
+failing_link = -Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=strdup,--wrap=pthread_create
 
 # One cmocka program per file, named tests/FOLDER/test_NAME.
 LDADD = libtestsupport.la libstream.la $(CMOCKA_LIBS) $(JSON_LIBS)

@@ -13,4 +13,4 @@ check_PROGRAMS += tests/pipeline/test_shuffle
 check_PROGRAMS += tests/pipeline/test_stream
 check_PROGRAMS += tests/pipeline/test_vocab
 
-tests_pipeline_test_out_of_memory_LDFLAGS = $(FAILING_LDFLAGS)
+tests_pipeline_test_out_of_memory_LDFLAGS = $(failing_link)

@@ -18,6 +18,6 @@ check_PROGRAMS += tests/queues/test_saver_property
 check_PROGRAMS += tests/queues/test_saver_traces
 check_PROGRAMS += tests/queues/test_segments
 
-tests_queues_test_out_of_memory_LDFLAGS = $(FAILING_LDFLAGS)
+tests_queues_test_out_of_memory_LDFLAGS = $(failing_link)
 
 EXTRA_DIST += tests/queues/saver-traces.json

@@ -1,5 +1,5 @@
 /* Makes allocations and thread starts fail. Include it in one file of a program that is linked with
- * $(FAILING_LDFLAGS), and define fails_now() there. */
+ * $(failing_link), and define fails_now() there. */
 #ifndef USP_TESTS_FAILING_H
 #define USP_TESTS_FAILING_H
 
