@@ -17,15 +17,9 @@ typedef struct vocab_job {
     usp_progress totals;
 } vocab_job;
 
-/* The other options arrange tokens in batches, and cannot change how often each occurs. */
-static bool reads_text(const char *option)
+static bool all_but_vocab(const char *option)
 {
-    static const char *const names[] = { "split",    "encoding",   "delimiter", "skip-header",
-                                         "on-error", "max-record", "threads" };
-    for (size_t i = 0; i < sizeof names / sizeof *names; i++)
-        if (strcmp(option, names[i]) == 0)
-            return true;
-    return false;
+    return strcmp(option, "vocab") != 0;
 }
 
 static bool on_progress(void *context, const usp_progress *progress)
@@ -101,7 +95,8 @@ const cli_command cli_vocab = {
     .summary = "count the words or characters of text, and write a vocabulary",
     .usage = "FILE... -o FILE [FLAGS]",
     .description = "Writes a vocabulary for --vocab, one token a line: <unk>, <eos>, then the\n"
-                   "text's tokens by falling count, ties in byte order.",
+                   "text's tokens by falling count, ties in byte order. The flags that only\n"
+                   "arrange batches are accepted, and change no count.",
     .example = "unspool vocab corpus.txt.gz --size 10000 -o words.txt",
     .flags = {
         [FLAG_OUTPUT] = { "output", 'o', "FILE", NULL,
@@ -110,6 +105,6 @@ const cli_command cli_vocab = {
         [FLAG_SIZE] = { "size", 0, "N", NULL,
                         "keep N entries, counting <unk> and <eos> (default: all)" },
     },
-    .takes = reads_text,
+    .takes = all_but_vocab,
     .run = run,
 };

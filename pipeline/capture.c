@@ -13,7 +13,10 @@ static void capture_position(const usp_stream *stream, usp_checkpoint *to)
     to->progress = usp_stream_progress(stream);
     to->drained = totals.drained;
     if (to->drained) {
-        /* Nothing more will be read, so only the counts matter. */
+        /* Nothing more will be read, so only the counts matter, and which file came last. */
+        const usp_stretch *last = totals.owner;
+        position->file = last ? usp_parcel_file(last->parcel, last->first + totals.used - 1)
+                              : feeder->origin.file;
         position->start.order.epoch = (uint64_t)feeder->epoch;
         position->skipped = feeder->skipped;
         position->replaced = feeder->replaced;
@@ -74,6 +77,7 @@ static usp_status capture_files(const usp_corpus *corpus, usp_checkpoint *to, us
     if (!open)
         return usp_no_memory(err);
     usp_order_mark_files(&start->order, &to->position.end, corpus, open);
+    open[to->position.file] |= to->progress.sequences > 0;
     for (int64_t i = 0; i < to->options.batch_size; i++)
         if (to->rows[i].shown.insertion_index >= 0 && to->rows[i].shown.offset >= 0)
             open[to->rows[i].shown.file] = true;

@@ -93,6 +93,12 @@ def test_changed_files_are_refused(change, codec):
     assert batches("data", "--state", "s") == whole[5:]
 
 
+def test_a_finished_job_notices_that_its_file_was_replaced():
+    batches(write("a", "one\ntwo\n"), "--state", "s")
+    assert batches("a", "--state", "s") == []
+    refused(write("a", "six\nten\n"), says=["a: ", "replaced"])
+
+
 @pytest.mark.parametrize(
     ("flag", "old", "new"),
     [

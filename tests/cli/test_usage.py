@@ -83,7 +83,7 @@ def test_help_gives_every_flag_with_its_default():
         ("vocab a.txt -o", "-o needs a value"),
         ("vocab a.txt -o v --tokens bytes", "words or chars"),
         ("vocab a.txt -o v --size 1", "at least 2"),
-        ("vocab a.txt -o v --pack", "--pack"),
+        ("vocab a.txt -o v --vocab w", "--vocab"),
         ("state", "FILE"),
         ("state a b", "one FILE"),
         ("state a --all=no", "no value"),

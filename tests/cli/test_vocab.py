@@ -22,6 +22,11 @@ def test_words_by_falling_count_with_ties_in_byte_order(codec):
     assert vocab(write("a", text, codec)) == ranked(text.decode().split())
 
 
+def test_batching_flags_change_no_count():
+    flags = "--batch-size 2 --unroll 3 --targets --pack --shuffle --seed 1 --epochs 0"
+    assert vocab(write("a", "b a\nb\n"), *flags.split()) == ["<unk>", "<eos>", "b", "a"]
+
+
 def test_chars():
     text = prose(400)
     expected = ranked(text.decode().replace("\n", ""))
