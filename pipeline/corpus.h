@@ -2,16 +2,20 @@
 #ifndef USP_PIPELINE_CORPUS_H
 #define USP_PIPELINE_CORPUS_H
 
+#include <sys/types.h>
+
 #include "pipeline/recipe.h"
 
 #define USP_SAMPLE_SIZE 4096
 
 typedef struct usp_input {
     char *path;
-    int64_t size;        /* the bytes to read, or USP_SIZE_OF_PIPE */
-    int64_t size_now;    /* may differ after a resume */
-    bool plain;          /* can be entered anywhere */
-    uint64_t head;       /* a hash of the first bytes */
+    int64_t size;     /* the bytes to read, or USP_SIZE_OF_PIPE */
+    int64_t size_now; /* may differ after a resume */
+    bool plain;       /* can be entered anywhere */
+    uint64_t head;    /* a hash of the first bytes */
+    dev_t device;     /* with `inode`, to see a pipe that is named twice */
+    ino_t inode;
     uint64_t header_end; /* this and the next are as in usp_plain_file */
     _Atomic uint64_t *cuts;
 } usp_input;
