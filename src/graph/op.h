@@ -33,6 +33,15 @@ typedef struct usp_call {
     bool observed; /* an output's data reaches a fetch or a USP_OP_STORES op */
 } usp_call;
 
+/* What a row's `grad` gets. It builds nodes, and a failure stays in the graph like any builder's.
+ * A gradient has the dtype and, in each run, the shape of its value. Only floats have one. */
+typedef struct usp_grad_call {
+    const usp_node *node;
+    usp_value *const *dy; /* per output: NULL where none flows, but never all */
+    const bool *wanted;   /* per input: at least one is */
+    usp_value **dx;       /* per input: to fill where wanted; left NULL, that is an error */
+} usp_grad_call;
+
 enum {
     USP_OP_VIEW = 1,    /* the output is the memory of input 0; needs no `run` */
     USP_OP_BORROWS = 2, /* `run` points the outputs at memory that lasts until `release` */
@@ -42,6 +51,12 @@ enum {
     /* Waits for something outside, whose errors pass unchanged. With no inputs it runs before all
      * other ops, so that a timeout or the end of input leaves nothing half done. */
     USP_OP_WAITS = 32,
+    /* Has no gradient by nature, as a source, a comparison or an effect has none. Differentiation
+     * takes its outputs for constants. */
+    USP_OP_NO_GRAD = 64,
+    /* Made only by other rows' `grad`, and checked through them. Without a `grad` of its own,
+     * differentiating it is an error. Every row has a `grad` or one of these two flags. */
+    USP_OP_BACKWARD = 128,
 };
 
 /* Any function may be NULL. Messages give only the cause: the caller adds the node.
@@ -57,6 +72,8 @@ typedef struct usp_op {
      * sizes may be USP_ANY and there is no data, and again in each run if any was. */
     usp_status (*shape)(const usp_call *call, usp_error *err);
     usp_status (*run)(usp_call *call, usp_error *err);
+
+    void (*grad)(const usp_grad_call *call);
 
     /* Called in order once every `run` has succeeded. The inputs are kept until then. */
     usp_status (*commit)(usp_call *call, usp_error *err);
