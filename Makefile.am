@@ -35,6 +35,7 @@ include queues/local.mk
 include pipeline/local.mk
 include src/graph/local.mk
 include ops/local.mk
+include learn/local.mk
 include cli/local.mk
 include examples/local.mk
 include bench/local.mk

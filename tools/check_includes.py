@@ -13,7 +13,8 @@ from pathlib import Path
 
 CORE = {"src/core"}
 STREAM = CORE | {"readers", "queues", "pipeline"}
-LIBRARIES = STREAM | {"src/graph", "ops"}
+GRAPH = STREAM | {"src/graph", "ops"}
+LIBRARIES = GRAPH | {"learn"}
 
 # What each folder may include besides itself.
 MAY_INCLUDE: dict[str, set[str]] = {
@@ -22,7 +23,8 @@ MAY_INCLUDE: dict[str, set[str]] = {
     "queues": CORE,
     "pipeline": STREAM,
     "src/graph": CORE,
-    "ops": LIBRARIES,
+    "ops": GRAPH,
+    "learn": GRAPH,
     "cli": LIBRARIES,
     "examples": LIBRARIES,
     "bench": LIBRARIES,

@@ -1,0 +1,1 @@
+# Optimizers, monitors and event files. They are part of libgraph.
