@@ -9,6 +9,7 @@ libgraph_la_SOURCES += \
 	ops/cast.c \
 	ops/compare.c \
 	ops/family.c ops/family.h \
+	ops/gemm.c ops/gemm.h \
 	ops/matmul.c \
 	ops/stream.c \
 	ops/variable.c

@@ -1,8 +1,8 @@
-/* The matrix product, on OpenBLAS. */
-#include <cblas.h>
+/* The matrix product. */
 #include <limits.h>
 
 #include "ops/family.h"
+#include "ops/gemm.h"
 
 typedef struct transposes {
     bool a, b;
@@ -33,16 +33,15 @@ static usp_status matmul_run(usp_call *call, usp_error *err)
     (void)err;
     const transposes *t = call->attrs;
     const usp_tensor *a = call->in[0], *b = call->in[1], *c = call->out;
-    int m = (int)c->shape[0], n = (int)c->shape[1], k = (int)a->shape[!t->a];
-    int lda = (int)a->shape[1], ldb = (int)b->shape[1];
-    CBLAS_TRANSPOSE ta = t->a ? CblasTrans : CblasNoTrans, tb = t->b ? CblasTrans : CblasNoTrans;
-
-    if (!m || !n || !k) /* BLAS may print a complaint about a leading size of 0 */
-        memset(c->data, 0, usp_tensor_bytes(c));
-    else if (c->dtype == USP_FLOAT32)
-        cblas_sgemm(CblasRowMajor, ta, tb, m, n, k, 1, a->data, lda, b->data, ldb, 0, c->data, n);
-    else
-        cblas_dgemm(CblasRowMajor, ta, tb, m, n, k, 1, a->data, lda, b->data, ldb, 0, c->data, n);
+    usp_gemm(call->run->pool, &(usp_product){ .dtype = c->dtype,
+                                              .m = (size_t)c->shape[0],
+                                              .n = (size_t)c->shape[1],
+                                              .k = (size_t)a->shape[!t->a],
+                                              .a = a->data,
+                                              .b = b->data,
+                                              .c = c->data,
+                                              .transpose_a = t->a,
+                                              .transpose_b = t->b });
     return USP_OK;
 }
 
@@ -51,15 +50,9 @@ const usp_op usp_matmul_ops[] = {
     { 0 },
 };
 
-static void use_one_thread(void)
-{
-    openblas_set_num_threads(1);
-}
-
 usp_value *usp_matmul_transposed(usp_value *a, bool transpose_a, usp_value *b, bool transpose_b)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, use_one_thread);
+    usp_gemm_prepare();
     transposes t = { transpose_a, transpose_b };
     return usp_node_add(&(usp_node_spec){
         .op = usp_matmul_ops, .inputs = USP_LIST(a, b), .attrs = &t, .attrs_size = sizeof t });

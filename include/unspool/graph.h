@@ -70,6 +70,14 @@ USP_API const usp_tensor *usp_value_type(const usp_value *value);
 USP_API usp_status usp_session_new(usp_graph *graph, usp_session **out, usp_error *err);
 USP_API void usp_session_free(usp_session *session);
 
+#define USP_MAX_THREADS 256
+
+/* How many threads share the arithmetic of a run, its caller included. 0, the default, is one for
+ * each core. Results are the same, bit for bit, for any count. The threads start when an op is
+ * large enough to need them, serve all of the session's runs, and end when it closes. Errors:
+ * USP_EINVAL outside 0 to USP_MAX_THREADS; USP_ESTATE while a run is in progress. */
+USP_API usp_status usp_session_set_threads(usp_session *session, int threads, usp_error *err);
+
 typedef struct usp_feed {
     usp_value *value; /* any tensor of the graph; what it was computed from is not needed */
     const usp_tensor *tensor;

@@ -24,6 +24,15 @@ bool usp_cpu_avx2(void)
     return avx2;
 }
 
+bool usp_cpu_fma(void)
+{
+#if USP_HAVE_AVX2
+    return usp_cpu_avx2() && __builtin_cpu_supports("fma");
+#else
+    return false;
+#endif
+}
+
 int usp_cpu_count(void)
 {
     cpu_set_t set;

@@ -9,6 +9,7 @@
 #if defined(__x86_64__)
 #define USP_HAVE_AVX2 1
 #define USP_AVX2 __attribute__((target("avx2,bmi,bmi2,popcnt")))
+#define USP_FMA __attribute__((target("avx2,fma")))
 #else
 #define USP_HAVE_AVX2 0
 #endif
@@ -26,6 +27,17 @@ static inline void usp_prefetch_to_write(const void *base, size_t ahead)
 
 /* Whether USP_AVX2 code may run. UNSPOOL_CPU=portable in the environment says no. */
 bool usp_cpu_avx2(void);
+
+/* The same for USP_FMA code, which is AVX2 with fused multiply-add. */
+bool usp_cpu_fma(void);
+
+/* Goes in the body of a loop that waits for another core. */
+static inline void usp_cpu_relax(void)
+{
+#if defined(__x86_64__)
+    __builtin_ia32_pause();
+#endif
+}
 
 /* The cores that this process may use. */
 int usp_cpu_count(void);

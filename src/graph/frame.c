@@ -6,6 +6,7 @@
 #include "src/core/error.h"
 #include "src/core/tensor.h"
 #include "src/graph/plan.h"
+#include "src/graph/pool.h"
 
 /* A saver or pipeline can be woken only by cancelling it for good, so a waiting run comes up this
  * often to see whether the session has closed. */
@@ -28,7 +29,7 @@ struct usp_frame {
 };
 
 usp_status usp_frame_new(const usp_plan *plan, void *const *states, const atomic_bool *closed,
-                         usp_frame **out, usp_error *err)
+                         usp_pool *pool, usp_frame **out, usp_error *err)
 {
     usp_frame *frame = calloc(1, sizeof *frame);
     *out = NULL;
@@ -37,6 +38,7 @@ usp_status usp_frame_new(const usp_plan *plan, void *const *states, const atomic
     frame->plan = plan;
     frame->context =
         (usp_run_context){ .nodes = plan->nodes, .node_count = plan->step_count, .closed = closed };
+    frame->context.pool = pool;
     frame->calls = calloc(plan->step_count + 1, sizeof *frame->calls);
     frame->slots = calloc(plan->slot_count + 1, sizeof *frame->slots);
     frame->inputs = calloc(plan->input_count + 1, sizeof(usp_tensor *));
@@ -75,6 +77,7 @@ void usp_frame_free(usp_frame *frame)
         usp_tensor_free(&frame->buffers[i]);
     for (size_t i = 0; frame->deliveries && i < frame->plan->fetch_count; i++)
         usp_tensor_free(&frame->deliveries[i].spare);
+    usp_tensor_free(&frame->context.scratch);
     free(frame->calls);
     free(frame->slots);
     free(frame->inputs);
@@ -116,6 +119,14 @@ static usp_status reserve(usp_tensor *buffer, size_t bytes, usp_error *err)
         return USP_OK;
     usp_tensor_free(buffer);
     return usp_tensor_new(USP_UINT8, 1, &size, buffer, err);
+}
+
+usp_status usp_call_scratch(const usp_call *call, size_t bytes, void **out, usp_error *err)
+{
+    usp_status st =
+        bytes > PTRDIFF_MAX ? usp_no_memory(err) : reserve(&call->run->scratch, bytes, err);
+    *out = call->run->scratch.data;
+    return st;
 }
 
 static usp_status prepare_outputs(usp_frame *frame, size_t step, usp_error *err)

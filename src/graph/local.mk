@@ -9,6 +9,7 @@ libgraph_la_SOURCES = \
 	src/graph/node.c src/graph/node.h \
 	src/graph/op.h \
 	src/graph/plan.c src/graph/plan.h \
+	src/graph/pool.c src/graph/pool.h \
 	src/graph/session.c
 
 # It must stay after libunspool.la in this list: installing relinks it against the installed one.

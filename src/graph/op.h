@@ -9,6 +9,7 @@
 #include "src/core/sync.h"
 
 typedef struct usp_node usp_node;
+typedef struct usp_pool usp_pool;
 
 /* What all the calls of one run share. */
 typedef struct usp_run_context {
@@ -16,6 +17,8 @@ typedef struct usp_run_context {
     size_t node_count;
     usp_deadline deadline;
     const atomic_bool *closed;
+    usp_pool *pool; /* ops reach these two through pool.h */
+    usp_tensor scratch;
 } usp_run_context;
 
 typedef struct usp_call {

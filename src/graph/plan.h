@@ -42,7 +42,7 @@ typedef struct usp_frame usp_frame;
 
 /* `states` is indexed by node id, and has an entry for the owner of each of the plan's nodes. */
 usp_status usp_frame_new(const usp_plan *plan, void *const *states, const atomic_bool *closed,
-                         usp_frame **out, usp_error *err);
+                         usp_pool *pool, usp_frame **out, usp_error *err);
 void usp_frame_free(usp_frame *frame);
 
 /* `feeds` are those of the plan, and fit their static types. */

@@ -5,6 +5,7 @@
 #include "src/core/error.h"
 #include "src/core/tensor.h"
 #include "src/graph/plan.h"
+#include "src/graph/pool.h"
 
 typedef struct worker {
     struct worker *next;
@@ -19,6 +20,7 @@ typedef struct plan_entry {
 
 struct usp_session {
     usp_graph *graph;
+    usp_pool *pool;
     atomic_bool closed;
     pthread_mutex_t lock; /* guards the rest; taken before the graph's, and not held in a run */
     pthread_cond_t drained;
@@ -37,12 +39,32 @@ usp_status usp_session_new(usp_graph *graph, usp_session **out, usp_error *err)
     usp_session *session = calloc(1, sizeof *session);
     if (!session)
         return usp_no_memory(err);
+    st = usp_pool_new(0, &session->pool, err);
+    if (st != USP_OK) {
+        free(session);
+        return st;
+    }
     session->graph = graph;
     atomic_init(&session->closed, false);
     pthread_mutex_init(&session->lock, NULL);
     usp_cond_init(&session->drained);
     *out = session;
     return USP_OK;
+}
+
+usp_status usp_session_set_threads(usp_session *session, int threads, usp_error *err)
+{
+    if (threads < 0 || threads > USP_MAX_THREADS)
+        return usp_fail(err, USP_EINVAL, "a session takes 0 to %d threads, not %d", USP_MAX_THREADS,
+                        threads);
+    usp_status st = USP_OK;
+    pthread_mutex_lock(&session->lock);
+    if (session->running)
+        st = usp_fail(err, USP_ESTATE, "the thread count cannot change during a run");
+    else
+        usp_pool_resize(session->pool, threads);
+    pthread_mutex_unlock(&session->lock);
+    return st;
 }
 
 static void free_entry(void *pointer)
@@ -67,6 +89,7 @@ void usp_session_close(usp_session *session)
     while (session->running)
         pthread_cond_wait(&session->drained, &session->lock);
 
+    usp_pool_resize(session->pool, 1);
     tdestroy(session->plans, free_entry);
     pthread_mutex_lock(&session->graph->lock);
     for (size_t id = 0; id < session->state_count; id++)
@@ -85,6 +108,7 @@ void usp_session_free(usp_session *session)
     if (!session)
         return;
     usp_session_close(session);
+    usp_pool_free(session->pool);
     pthread_cond_destroy(&session->drained);
     pthread_mutex_destroy(&session->lock);
     free(session);
@@ -234,7 +258,8 @@ static usp_status take_worker(usp_session *session, plan_entry *entry, worker **
     worker *w = calloc(1, sizeof *w);
     if (!w)
         return usp_no_memory(err);
-    usp_status st = usp_frame_new(entry->plan, session->states, &session->closed, &w->frame, err);
+    usp_status st = usp_frame_new(entry->plan, session->states, &session->closed, session->pool,
+                                  &w->frame, err);
     if (st == USP_OK)
         *out = w;
     else

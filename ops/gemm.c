@@ -1,0 +1,77 @@
+/* OpenBLAS's bits vary with its thread count and with the sizes of a call. So it gets one thread,
+ * and tiles of the result that depend on the shapes alone. */
+#include "ops/gemm.h"
+
+#include <cblas.h>
+#include <string.h>
+
+/* Each tile packs its own operands, so smaller ones would waste time. */
+#define LONGEST_SIDE 512
+#define WORTH_SHARING 2e6 /* multiplications */
+#define SIDE_STEP 8
+
+typedef struct tiling {
+    const usp_product *product;
+    size_t rows, columns; /* of a tile */
+    size_t across;
+} tiling;
+
+static size_t parts(size_t size, size_t part)
+{
+    return (size + part - 1) / part;
+}
+
+static void halve(tiling *t)
+{
+    size_t *side = t->rows >= t->columns ? &t->rows : &t->columns;
+    *side = parts(parts(*side, 2), SIDE_STEP) * SIDE_STEP;
+}
+
+static void multiply_tile(void *context, size_t tile)
+{
+    const tiling *t = context;
+    const usp_product *p = t->product;
+    size_t row = tile / t->across * t->rows, column = tile % t->across * t->columns;
+    int m = (int)(p->m - row < t->rows ? p->m - row : t->rows);
+    int n = (int)(p->n - column < t->columns ? p->n - column : t->columns);
+    int lda = (int)(p->transpose_a ? p->m : p->k), ldb = (int)(p->transpose_b ? p->k : p->n);
+    size_t a = p->transpose_a ? row : row * p->k, b = p->transpose_b ? column * p->k : column;
+    size_t c = row * p->n + column;
+    CBLAS_TRANSPOSE ta = p->transpose_a ? CblasTrans : CblasNoTrans;
+    CBLAS_TRANSPOSE tb = p->transpose_b ? CblasTrans : CblasNoTrans;
+
+    if (p->dtype == USP_FLOAT32)
+        cblas_sgemm(CblasRowMajor, ta, tb, m, n, (int)p->k, 1, (const float *)p->a + a, lda,
+                    (const float *)p->b + b, ldb, 0, (float *)p->c + c, (int)p->n);
+    else
+        cblas_dgemm(CblasRowMajor, ta, tb, m, n, (int)p->k, 1, (const double *)p->a + a, lda,
+                    (const double *)p->b + b, ldb, 0, (double *)p->c + c, (int)p->n);
+}
+
+void usp_gemm(usp_pool *pool, const usp_product *product)
+{
+    size_t m = product->m, n = product->n, k = product->k;
+    if (!m || !n || !k) { /* BLAS may print a complaint about a leading size of 0 */
+        memset(product->c, 0, m * n * usp_dtype_size(product->dtype));
+        return;
+    }
+    tiling t = { .product = product, .rows = m, .columns = n };
+    if ((double)m * (double)n * (double)k >= WORTH_SHARING) {
+        do
+            halve(&t);
+        while (t.rows > LONGEST_SIDE || t.columns > LONGEST_SIDE);
+    }
+    t.across = parts(n, t.columns);
+    usp_pool_for(pool, parts(m, t.rows) * t.across, multiply_tile, &t);
+}
+
+static void use_one_thread(void)
+{
+    openblas_set_num_threads(1);
+}
+
+void usp_gemm_prepare(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, use_one_thread);
+}

@@ -1,0 +1,21 @@
+/* The general matrix product, for matmul and the fused layers. */
+#ifndef USP_OPS_GEMM_H
+#define USP_OPS_GEMM_H
+
+#include "src/graph/pool.h"
+
+/* c[m,n] = a[m,k] b[k,n]. The matrices are dense and row-major, and no size is over INT_MAX. */
+typedef struct usp_product {
+    usp_dtype dtype;
+    size_t m, n, k;
+    const void *a, *b;
+    void *c;
+    bool transpose_a, transpose_b; /* it is stored as [k,m], or as [n,k] */
+} usp_product;
+
+void usp_gemm(usp_pool *pool, const usp_product *product);
+
+/* Sets OpenBLAS to one thread. Every builder of an op that uses usp_gemm() calls it. */
+void usp_gemm_prepare(void);
+
+#endif

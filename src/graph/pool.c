@@ -1,0 +1,157 @@
+/* Tiles are claimed one at a time, and a caller waits only for those that another thread has begun.
+ * So a thread that is asleep, has no core or could not be started holds nobody up. */
+#include "src/graph/pool.h"
+
+#include <stdlib.h>
+
+#include "src/core/cpu.h"
+#include "src/core/error.h"
+
+/* About what sleeping and being woken would cost. */
+#define SPIN_NS 30000
+
+typedef struct loop {
+    struct loop *next;
+    usp_tile_work *work;
+    void *context;
+    size_t count, claimed;
+    atomic_size_t done;
+} loop;
+
+struct usp_pool {
+    int threads;
+    bool spins;           /* only if each thread can have a core */
+    pthread_mutex_t lock; /* guards the rest, and the loops; atomics may be read without it */
+    pthread_cond_t posted, finished;
+    loop *open; /* those with unclaimed tiles, oldest first */
+    atomic_size_t posts;
+    bool stopping;
+    int started;
+    pthread_t helpers[USP_MAX_THREADS - 1];
+};
+
+static void spin_until(const usp_pool *pool, const atomic_size_t *counter, size_t value)
+{
+    if (!pool->spins)
+        return;
+    int64_t end = usp_now_ns() + SPIN_NS;
+    while (atomic_load_explicit(counter, memory_order_relaxed) < value && usp_now_ns() < end)
+        usp_cpu_relax();
+}
+
+static loop **link_to(usp_pool *pool, const loop *target)
+{
+    loop **link = &pool->open;
+    while (*link != target)
+        link = &(*link)->next;
+    return link;
+}
+
+/* Gives up the lock while it works. */
+static void run_tile(usp_pool *pool, loop *l)
+{
+    size_t tile = l->claimed++;
+    if (l->claimed == l->count)
+        *link_to(pool, l) = l->next;
+    pthread_mutex_unlock(&pool->lock);
+    l->work(l->context, tile);
+    pthread_mutex_lock(&pool->lock);
+    if (++l->done == l->count)
+        pthread_cond_broadcast(&pool->finished);
+}
+
+static void *help(void *argument)
+{
+    usp_pool *pool = argument;
+    pthread_mutex_lock(&pool->lock);
+    while (!pool->stopping) {
+        while (pool->open)
+            run_tile(pool, pool->open);
+        size_t seen = pool->posts;
+        pthread_mutex_unlock(&pool->lock);
+        spin_until(pool, &pool->posts, seen + 1);
+        pthread_mutex_lock(&pool->lock);
+        if (pool->posts == seen && !pool->stopping)
+            pthread_cond_wait(&pool->posted, &pool->lock);
+    }
+    pthread_mutex_unlock(&pool->lock);
+    return NULL;
+}
+
+static void post(usp_pool *pool, loop *l)
+{
+    int wanted = (l->count < (size_t)pool->threads ? (int)l->count : pool->threads) - 1;
+    *link_to(pool, NULL) = l;
+    pool->posts++;
+    for (int i = 0; i < wanted && i < pool->started; i++)
+        pthread_cond_signal(&pool->posted);
+    while (pool->started < wanted &&
+           usp_thread_start(&pool->helpers[pool->started], help, pool, NULL) == USP_OK)
+        pool->started++;
+}
+
+void usp_pool_for(usp_pool *pool, size_t count, usp_tile_work *work, void *context)
+{
+    if (count < 2 || pool->threads < 2) {
+        for (size_t tile = 0; tile < count; tile++)
+            work(context, tile);
+        return;
+    }
+    loop l = { .work = work, .context = context, .count = count };
+    pthread_mutex_lock(&pool->lock);
+    post(pool, &l);
+    while (l.claimed < count)
+        run_tile(pool, &l);
+    if (l.done < count) {
+        pthread_mutex_unlock(&pool->lock);
+        spin_until(pool, &l.done, count);
+        pthread_mutex_lock(&pool->lock);
+    }
+    while (l.done < count)
+        pthread_cond_wait(&pool->finished, &pool->lock);
+    pthread_mutex_unlock(&pool->lock);
+}
+
+void usp_pool_resize(usp_pool *pool, int threads)
+{
+    pthread_mutex_lock(&pool->lock);
+    pool->stopping = true;
+    pthread_cond_broadcast(&pool->posted);
+    pthread_mutex_unlock(&pool->lock);
+    while (pool->started)
+        pthread_join(pool->helpers[--pool->started], NULL);
+    pool->stopping = false;
+
+    int cores = usp_cpu_count();
+    pool->threads = threads ? threads : cores < USP_MAX_THREADS ? cores : USP_MAX_THREADS;
+    pool->spins = pool->threads <= cores;
+}
+
+int usp_pool_threads(const usp_pool *pool)
+{
+    return pool->threads;
+}
+
+usp_status usp_pool_new(int threads, usp_pool **out, usp_error *err)
+{
+    usp_pool *pool = calloc(1, sizeof *pool);
+    *out = pool;
+    if (!pool)
+        return usp_no_memory(err);
+    pthread_mutex_init(&pool->lock, NULL);
+    usp_cond_init(&pool->posted);
+    usp_cond_init(&pool->finished);
+    usp_pool_resize(pool, threads);
+    return USP_OK;
+}
+
+void usp_pool_free(usp_pool *pool)
+{
+    if (!pool)
+        return;
+    usp_pool_resize(pool, 1);
+    pthread_cond_destroy(&pool->posted);
+    pthread_cond_destroy(&pool->finished);
+    pthread_mutex_destroy(&pool->lock);
+    free(pool);
+}
