@@ -1,7 +1,6 @@
-#include "queues/coordinator.h"
-
 #include <stdatomic.h>
 #include <stdlib.h>
+#include <unspool/coordinator.h>
 
 #include "src/core/error.h"
 #include "src/core/sync.h"
@@ -67,7 +66,7 @@ void usp_coordinator_free(usp_coordinator *c)
 
 void *usp_coordinator_allocate(usp_coordinator *c, size_t size)
 {
-    allocation *a = calloc(1, sizeof *a + size);
+    allocation *a = size < PTRDIFF_MAX / 2 ? calloc(1, sizeof *a + size) : NULL;
     if (!a)
         return NULL;
     pthread_mutex_lock(&c->lock);

@@ -1,7 +1,7 @@
 pkginclude_HEADERS += include/unspool/block_queue.h include/unspool/saver.h
 
 pkginclude_HEADERS += include/unspool/coordinator.h include/unspool/runner.h
-libstream_la_SOURCES += queues/coordinator.c queues/coordinator.h queues/runner.c
+libstream_la_SOURCES += queues/coordinator.c queues/runner.c
 
 libstream_la_SOURCES += \
 	queues/batch.c \

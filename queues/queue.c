@@ -19,6 +19,7 @@ typedef struct waiter {
     pthread_cond_t wake;
     size_t wanted;    /* items to take, or still to store */
     usp_item *copied; /* a producer's next few */
+    size_t hurry;     /* a producer that has fewer than this to store ignores the capacity */
 } waiter;
 
 struct usp_queue {
@@ -28,7 +29,7 @@ struct usp_queue {
 
     pthread_mutex_t lock; /* guards all below, and the waiters */
     usp_store store;
-    size_t promised; /* the store has slots reserved for so many copied items */
+    size_t promised; /* the store has slots reserved for so many items, copied or on loan */
     waiter *producers, *consumers;
     bool closed, cancelled; /* a cancelled queue is also closed */
     usp_error cause;
@@ -143,7 +144,7 @@ static void advance(usp_queue *queue)
 {
     while (queue->producers && !queue->cancelled) {
         waiter *p = queue->producers;
-        while (p->copied && has_room(queue)) {
+        while (p->copied && (has_room(queue) || p->wanted < p->hurry)) {
             usp_item *item = p->copied;
             p->copied = item->next;
             p->wanted--;
@@ -196,7 +197,7 @@ static size_t chunk_of(size_t count)
     return count < CHUNK ? count : CHUNK;
 }
 
-static usp_status enqueue(usp_queue *queue, const usp_tensor *tensors, bool many,
+static usp_status enqueue(usp_queue *queue, const usp_tensor *tensors, bool many, bool whole,
                           int64_t timeout_ms, int64_t *added, usp_error *err)
 {
     const usp_queue_options *spec = &queue->options;
@@ -218,7 +219,7 @@ static usp_status enqueue(usp_queue *queue, const usp_tensor *tensors, bool many
     }
 
     usp_deadline deadline = { .timeout_ms = timeout_ms };
-    waiter self = { .wanted = total };
+    waiter self = { .wanted = total, .hurry = whole ? total : 0 };
     join_line(&queue->producers, &self);
     while (st == USP_OK) {
         st = store_chunk(queue, &self, list, chunk_of(self.wanted), &deadline, err);
@@ -242,7 +243,7 @@ static usp_status enqueue(usp_queue *queue, const usp_tensor *tensors, bool many
 usp_status usp_queue_enqueue(usp_queue *queue, const usp_tensor *item, int64_t timeout_ms,
                              usp_error *err)
 {
-    return enqueue(queue, item, false, timeout_ms, NULL, err);
+    return enqueue(queue, item, false, false, timeout_ms, NULL, err);
 }
 
 usp_status usp_queue_enqueue_many(usp_queue *queue, const usp_tensor *items, int64_t timeout_ms,
@@ -250,16 +251,23 @@ usp_status usp_queue_enqueue_many(usp_queue *queue, const usp_tensor *items, int
 {
     if (added)
         *added = 0;
-    return enqueue(queue, items, true, timeout_ms, added, err);
+    return enqueue(queue, items, true, false, timeout_ms, added, err);
 }
 
-typedef enum amount { ONE, MANY, UP_TO } amount;
+usp_status usp_queue_enqueue_all(usp_queue *queue, const usp_tensor *items, int64_t timeout_ms,
+                                 int64_t *added, usp_error *err)
+{
+    if (added)
+        *added = 0;
+    return enqueue(queue, items, true, true, timeout_ms, added, err);
+}
 
 /* Serves the consumer whose turn it is. */
-static usp_status take(usp_queue *queue, amount how, size_t wanted, usp_tensor *out, usp_error *err)
+static usp_status take(usp_queue *queue, usp_queue_amount how, size_t wanted, usp_tensor *out,
+                       usp_queue_loan **loan, usp_error *err)
 {
     size_t stored = queue->store.count;
-    if (stored < (how == MANY ? wanted : 1)) {
+    if (stored < (how == USP_QUEUE_MANY ? wanted : 1)) {
         if (queue->cancelled)
             return usp_repeat(err, &queue->cause);
         if (!stored)
@@ -268,17 +276,22 @@ static usp_status take(usp_queue *queue, amount how, size_t wanted, usp_tensor *
                         queue->name, stored, wanted);
     }
 
-    usp_item *list = usp_store_pop(&queue->store, stored < wanted ? stored : wanted);
-    usp_status st = usp_items_export(&queue->options, list, how != ONE, out, err);
-    if (st == USP_OK)
-        usp_items_free(list);
-    else
+    size_t count = stored < wanted ? stored : wanted;
+    usp_item *list = usp_store_pop(&queue->store, count);
+    usp_status st = usp_items_export(&queue->options, list, how != USP_QUEUE_ONE, out, err);
+    if (st != USP_OK) {
         usp_store_unpop(&queue->store, list);
+    } else if (loan) {
+        *loan = (usp_queue_loan *)list;
+        queue->promised += count;
+    } else {
+        usp_items_free(list);
+    }
     return st;
 }
 
-static usp_status dequeue(usp_queue *queue, amount how, int64_t count, int64_t timeout_ms,
-                          usp_tensor *out, usp_error *err)
+static usp_status dequeue(usp_queue *queue, usp_queue_amount how, int64_t count, int64_t timeout_ms,
+                          usp_tensor *out, usp_queue_loan **loan, usp_error *err)
 {
     const usp_queue_options *spec = &queue->options;
     if (!out)
@@ -288,8 +301,8 @@ static usp_status dequeue(usp_queue *queue, amount how, int64_t count, int64_t t
         return usp_fail(err, USP_EINVAL, "%s: cannot dequeue %" PRId64 " items", queue->name,
                         count);
     usp_status st = USP_OK;
-    if (how != ONE)
-        st = usp_components_check_batch(spec, how == MANY ? count : 1, err);
+    if (how != USP_QUEUE_ONE)
+        st = usp_components_check_batch(spec, how == USP_QUEUE_MANY ? count : 1, err);
     if (st != USP_OK)
         return st;
     if (!count)
@@ -303,7 +316,7 @@ static usp_status dequeue(usp_queue *queue, amount how, int64_t count, int64_t t
     while (!has_turn(queue, &self) && usp_cond_wait(&self.wake, &queue->lock, &deadline))
         continue;
     if (has_turn(queue, &self))
-        st = take(queue, how, self.wanted, out, err);
+        st = take(queue, how, self.wanted, out, loan, err);
     else
         st =
             usp_fail(err, USP_ETIMEOUT, "%s: timed out with %zu stored of the %" PRIu64 " needed%s",
@@ -317,19 +330,44 @@ static usp_status dequeue(usp_queue *queue, amount how, int64_t count, int64_t t
 
 usp_status usp_queue_dequeue(usp_queue *queue, int64_t timeout_ms, usp_tensor *out, usp_error *err)
 {
-    return dequeue(queue, ONE, 1, timeout_ms, out, err);
+    return dequeue(queue, USP_QUEUE_ONE, 1, timeout_ms, out, NULL, err);
 }
 
 usp_status usp_queue_dequeue_many(usp_queue *queue, int64_t count, int64_t timeout_ms,
                                   usp_tensor *out, usp_error *err)
 {
-    return dequeue(queue, MANY, count, timeout_ms, out, err);
+    return dequeue(queue, USP_QUEUE_MANY, count, timeout_ms, out, NULL, err);
 }
 
 usp_status usp_queue_dequeue_up_to(usp_queue *queue, int64_t count, int64_t timeout_ms,
                                    usp_tensor *out, usp_error *err)
 {
-    return dequeue(queue, UP_TO, count, timeout_ms, out, err);
+    return dequeue(queue, USP_QUEUE_UP_TO, count, timeout_ms, out, NULL, err);
+}
+
+usp_status usp_queue_borrow(usp_queue *queue, usp_queue_amount amount, int64_t count,
+                            int64_t timeout_ms, usp_tensor *out, usp_queue_loan **loan,
+                            usp_error *err)
+{
+    *loan = NULL;
+    return dequeue(queue, amount, amount == USP_QUEUE_ONE ? 1 : count, timeout_ms, out, loan, err);
+}
+
+void usp_queue_settle(usp_queue *queue, usp_queue_loan *loan, bool keep)
+{
+    usp_item *list = (usp_item *)loan;
+    size_t count = 0;
+    for (const usp_item *item = list; item; item = item->next)
+        count++;
+    pthread_mutex_lock(&queue->lock);
+    queue->promised -= count;
+    if (!keep) {
+        usp_store_unpop(&queue->store, list);
+        advance(queue);
+    }
+    pthread_mutex_unlock(&queue->lock);
+    if (keep)
+        usp_items_free(list);
 }
 
 int64_t usp_queue_size(usp_queue *queue)

@@ -22,7 +22,8 @@ void usp_store_push(usp_store *store, usp_item *item);
 /* Removes the next `count` items, as a list. */
 usp_item *usp_store_pop(usp_store *store, size_t count);
 
-/* Undoes the pop just made: the same items will leave in the same order. */
+/* Undoes a pop, whose slots must still be free. If nothing has changed since, the same items will
+ * leave in the same order. */
 void usp_store_unpop(usp_store *store, usp_item *list);
 
 #endif

@@ -1,7 +1,6 @@
 #include <stdatomic.h>
 #include <unspool/runner.h>
 
-#include "queues/coordinator.h"
 #include "src/core/error.h"
 
 typedef struct target_kind {

@@ -16,6 +16,9 @@ typedef struct usp_coordinator usp_coordinator;
 USP_API usp_status usp_coordinator_new(usp_coordinator **out, usp_error *err);
 USP_API void usp_coordinator_free(usp_coordinator *c);
 
+/* Zeroed memory for a step's context, which lasts until the coordinator is freed, or NULL. */
+USP_API void *usp_coordinator_allocate(usp_coordinator *c, size_t size);
+
 /* Has `stop` called once, to wake whatever a step may be waiting on: at the first stop, on the
  * thread that causes it and in the order of registration, or at once if that has happened. `cause`
  * is NULL for a clean stop. No lock of the coordinator is held.

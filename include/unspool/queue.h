@@ -20,7 +20,7 @@ typedef enum usp_queue_kind {
 
 /* As a size or a rank: it may differ from item to item. Only a padding queue can batch items of any
  * size, and it needs their rank. */
-#define USP_ANY (-1)
+#define USP_ANY INT64_C(-1)
 
 /* One tensor of an item. */
 typedef struct usp_component {
@@ -59,6 +59,11 @@ USP_API usp_status usp_queue_enqueue(usp_queue *queue, const usp_tensor *item, i
 USP_API usp_status usp_queue_enqueue_many(usp_queue *queue, const usp_tensor *items,
                                           int64_t timeout_ms, int64_t *added, usp_error *err);
 
+/* The same, but once there is room for the first item the others follow past the capacity, so a
+ * timeout adds none. */
+USP_API usp_status usp_queue_enqueue_all(usp_queue *queue, const usp_tensor *items,
+                                         int64_t timeout_ms, int64_t *added, usp_error *err);
+
 /* Waits for one item and stores one tensor per component in `out`.
  * Ownership: each is yours until usp_tensor_free(); all are left empty on failure.
  * Errors:    USP_ETIMEOUT; USP_ENOMEM; once the queue is empty, USP_END after a close or the cause
@@ -77,6 +82,21 @@ USP_API usp_status usp_queue_dequeue_many(usp_queue *queue, int64_t count, int64
  * remainder as a smaller batch. */
 USP_API usp_status usp_queue_dequeue_up_to(usp_queue *queue, int64_t count, int64_t timeout_ms,
                                            usp_tensor *out, usp_error *err);
+
+typedef enum usp_queue_amount { USP_QUEUE_ONE, USP_QUEUE_MANY, USP_QUEUE_UP_TO } usp_queue_amount;
+typedef struct usp_queue_loan usp_queue_loan;
+
+/* One of the three dequeues above, in a form that can be undone. USP_QUEUE_ONE ignores `count`.
+ * Items on loan are not stored, so other consumers go on past them, and may reach the end.
+ * Ownership: as above. Settle `loan`, which is NULL if no item was taken, before freeing the queue.
+ * Errors:    as above. */
+USP_API usp_status usp_queue_borrow(usp_queue *queue, usp_queue_amount amount, int64_t count,
+                                    int64_t timeout_ms, usp_tensor *out, usp_queue_loan **loan,
+                                    usp_error *err);
+
+/* Ends a loan, which may be NULL. Unless they are kept, its items go back to the front of the
+ * queue, even if that is full or closed. Never waits and cannot fail. */
+USP_API void usp_queue_settle(usp_queue *queue, usp_queue_loan *loan, bool keep);
 
 /* The items stored, including those that a waiting dequeue is going to take. */
 USP_API int64_t usp_queue_size(usp_queue *queue);
