@@ -69,6 +69,8 @@ usp_value *usp_after(usp_list dependencies, usp_value *value)
 {
     if (usp_is_variable(value))
         return usp_read_after(dependencies, value);
+    if (usp_is_handle(value))
+        return usp_handle_after(dependencies, value);
     return usp_node_add(&(usp_node_spec){
         .op = &usp_basic_ops[AFTER], .inputs = USP_LIST(value), .controls = dependencies });
 }

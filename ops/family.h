@@ -11,6 +11,7 @@
 /* Each ends with a row that has no name, and the list of them with NULL. */
 extern const usp_op usp_activation_ops[], usp_arithmetic_ops[], usp_array_ops[], usp_basic_ops[],
     usp_cast_ops[], usp_compare_ops[], usp_matmul_ops[], usp_stream_ops[], usp_variable_ops[];
+extern const usp_op usp_handle_ops[], usp_queue_ops[], usp_reader_ops[];
 extern const usp_op *const usp_op_families[];
 
 #define USP_DTYPE_LIMIT (USP_STRING + 1) /* the size of a table by dtype */
@@ -63,5 +64,9 @@ void usp_cast_tensor(const usp_tensor *x, const usp_tensor *out);
 /* For usp_after(), which reads a variable again. */
 bool usp_is_variable(const usp_value *value);
 usp_value *usp_read_after(usp_list dependencies, usp_value *variable);
+
+/* The same for a queue or a reader, whose ops it puts after the dependencies. */
+bool usp_is_handle(const usp_value *value);
+usp_value *usp_handle_after(usp_list dependencies, usp_value *handle);
 
 #endif

@@ -13,3 +13,6 @@ libgraph_la_SOURCES += \
 	ops/matmul.c \
 	ops/stream.c \
 	ops/variable.c
+
+pkginclude_HEADERS += include/unspool/input_ops.h
+libgraph_la_SOURCES += ops/input.c ops/input.h ops/queue.c ops/reader.c ops/runner.c

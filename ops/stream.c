@@ -156,6 +156,7 @@ static usp_status next_batch_run(usp_call *call, usp_error *err)
     if (st != USP_OK)
         end_turn(s);
     call->out->data = s;
+    call->run->borrowed = true;
     return st;
 }
 

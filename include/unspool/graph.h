@@ -90,6 +90,12 @@ typedef struct usp_run {
     usp_list targets; /* nodes to run for their effect */
 } usp_run;
 
+/* A run that gives USP_SESSION_TIMEOUT has the session's timeout, which is USP_FOREVER until it is
+ * set. Any other that a run gives, USP_FOREVER too, overrides it.
+ * Threads: any; runs in progress keep theirs. */
+#define USP_SESSION_TIMEOUT INT64_MIN
+USP_API void usp_session_set_timeout(usp_session *session, int64_t timeout_ms);
+
 /* Runs the nodes that the fetches and targets need, each once. The timeout counts from the start
  * of the run and ends a wait for input; it never cuts arithmetic short.
  *
@@ -101,13 +107,13 @@ typedef struct usp_run {
  * Threads:   any number may run one session at once.
  * Errors:    USP_EINVAL names the feed, fetch or node (for a NULL value, it is the graph's error);
  *            USP_ESTATE for a variable with no value; USP_ETIMEOUT; USP_ECANCELLED after a close;
- *            USP_ENOMEM; whatever a stream returns, USP_END included. The session stays usable.
- *            Assignments that were made are not undone. */
+ *            USP_ENOMEM; whatever a stream, queue or reader returns, USP_END included. The session
+ *            stays usable. Assignments that were made are not undone. */
 USP_API usp_status usp_session_run(usp_session *session, const usp_run *run, usp_tensor *results,
                                    int64_t timeout_ms, usp_error *err);
 
-/* Ends the runs in progress with USP_ECANCELLED, waits for them, and frees the variables and plans.
- * Later runs are refused. Savers and pipelines are left open.
+/* Ends the runs in progress with USP_ECANCELLED, waits for them, and frees the variables, queues,
+ * readers and plans. Later runs are refused. Savers and pipelines are left open.
  * Threads: any, any number of times. */
 USP_API void usp_session_close(usp_session *session);
 

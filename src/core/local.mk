@@ -1,11 +1,12 @@
 pkginclude_HEADERS += include/unspool/base.h
 
-libstream_la_SOURCES += src/core/envelope.c src/core/error.c src/core/escape.c src/core/tensor.c
+libstream_la_SOURCES += src/core/error.c src/core/escape.c src/core/tensor.c
 
 libcore_la_SOURCES += \
 	src/core/buffer.c src/core/buffer.h \
 	src/core/cancel.c src/core/cancel.h \
 	src/core/cpu.c src/core/cpu.h \
+	src/core/envelope.c \
 	src/core/error.h \
 	src/core/file.c src/core/file.h \
 	src/core/random.c src/core/random.h \

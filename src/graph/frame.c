@@ -61,6 +61,7 @@ usp_status usp_frame_new(const usp_plan *plan, void *const *states, const atomic
                                       .out_count = node->output_count,
                                       .run = &frame->context,
                                       .state = states[node->owner->id],
+                                      .outer_state = states[node->owner->owner->id],
                                       .observed = plan->steps[s].observed };
         for (size_t i = 0; i < node->output_count; i++)
             frame->calls[s].out[i] = node->outputs[i].type;
@@ -160,7 +161,9 @@ static usp_status run_step(usp_frame *frame, size_t step, usp_error *err)
     if (st != USP_OK)
         return st;
     st = prepare_outputs(frame, step, err);
-    if (st == USP_OK && op->run)
+    if (st != USP_OK)
+        return usp_node_blame(call->node, st, err);
+    if (op->run)
         st = op->run(call, err);
     return st == USP_OK || (op->flags & USP_OP_WAITS) ? st : usp_node_blame(call->node, st, err);
 }
@@ -215,6 +218,8 @@ usp_status usp_frame_run(usp_frame *frame, const usp_feed *feeds, usp_tensor *re
     const usp_plan *plan = frame->plan;
     frame->context.deadline = (usp_deadline){ .timeout_ms = timeout_ms };
     usp_deadline_left(&frame->context.deadline); /* starts the clock */
+    frame->context.borrowed = false;
+    frame->context.enqueued = 0;
     for (size_t i = 0; i < plan->feed_count; i++)
         frame->slots[i] = *feeds[i].tensor;
 
@@ -238,5 +243,10 @@ usp_status usp_frame_run(usp_frame *frame, const usp_feed *feeds, usp_tensor *re
         if (call->node->op->release)
             call->node->op->release(call, st == USP_OK);
     }
+    if (st != USP_OK && err && frame->context.borrowed && frame->context.enqueued)
+        usp_error_set(err, st,
+                      "%s; the run's input was given back, but the %" PRId64
+                      " item(s) that it enqueued stay",
+                      err->message, frame->context.enqueued);
     return st;
 }

@@ -10,10 +10,10 @@ libgraph_la_SOURCES = \
 	src/graph/op.h \
 	src/graph/plan.c src/graph/plan.h \
 	src/graph/pool.c src/graph/pool.h \
-	src/graph/session.c
+	src/graph/session.c src/graph/session.h
 
 # It must stay after libunspool.la in this list: installing relinks it against the installed one.
 lib_LTLIBRARIES += libunspool-graph.la
 libunspool_graph_la_SOURCES =
-libunspool_graph_la_LIBADD = libgraph.la libcore.la libunspool.la $(BLAS_LIBS)
+libunspool_graph_la_LIBADD = libgraph.la libcore.la libunspool.la $(STREAM_LIBS) $(BLAS_LIBS)
 libunspool_graph_la_LDFLAGS = -version-info 0:0:0 -no-undefined

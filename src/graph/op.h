@@ -16,6 +16,8 @@ typedef struct usp_run_context {
     const usp_node *const *nodes; /* that this run executes, in order */
     size_t node_count;
     usp_deadline deadline;
+    bool borrowed;    /* input that a failure gives back */
+    int64_t enqueued; /* items that a failure leaves where they are */
     const atomic_bool *closed;
     usp_pool *pool; /* ops reach these two through pool.h */
     usp_tensor scratch;
@@ -31,9 +33,10 @@ typedef struct usp_call {
 
     /* Unset while building. */
     usp_run_context *run;
-    void *state;   /* what `open` made for the node's owner, in this session */
-    void *held;    /* the op's own, from `run` to `release` */
-    bool observed; /* an output's data reaches a fetch or a USP_OP_STORES op */
+    void *state;       /* what `open` made for the node's owner, in this session */
+    void *outer_state; /* the same for that owner's own owner */
+    void *held;        /* the op's own, from `run` to `release` */
+    bool observed;     /* an output's data reaches a fetch or a USP_OP_STORES op */
 } usp_call;
 
 /* What a row's `grad` gets. It builds nodes, and a failure stays in the graph like any builder's.
@@ -85,6 +88,8 @@ typedef struct usp_op {
 
     /* State that belongs to one session and lasts across its runs. */
     usp_status (*open)(const usp_node *node, void **state, usp_error *err);
+    /* Ends every wait on the state for good, from any thread. `cause` may be NULL. */
+    void (*cancel)(void *state, const usp_error *cause);
     void (*close)(void *state);
 
     void (*free_attrs)(void *attrs); /* frees what they point at */

@@ -1,4 +1,6 @@
 /* The Session: checks a request, lends it a frame of its plan, and keeps the nodes' state. */
+#include "src/graph/session.h"
+
 #include <search.h>
 #include <stdlib.h>
 
@@ -22,6 +24,7 @@ struct usp_session {
     usp_graph *graph;
     usp_pool *pool;
     atomic_bool closed;
+    _Atomic int64_t timeout_ms;
     pthread_mutex_t lock; /* guards the rest; taken before the graph's, and not held in a run */
     pthread_cond_t drained;
     size_t running;
@@ -46,6 +49,7 @@ usp_status usp_session_new(usp_graph *graph, usp_session **out, usp_error *err)
     }
     session->graph = graph;
     atomic_init(&session->closed, false);
+    atomic_init(&session->timeout_ms, USP_FOREVER);
     pthread_mutex_init(&session->lock, NULL);
     usp_cond_init(&session->drained);
     *out = session;
@@ -80,12 +84,23 @@ static void free_entry(void *pointer)
     free(entry);
 }
 
+/* Wakes the runs that wait on a queue or a reader. */
+static void cancel_states(usp_session *session)
+{
+    pthread_mutex_lock(&session->graph->lock);
+    for (size_t id = 0; id < session->state_count; id++)
+        if (session->states[id] && session->graph->nodes[id]->op->cancel)
+            session->graph->nodes[id]->op->cancel(session->states[id], NULL);
+    pthread_mutex_unlock(&session->graph->lock);
+}
+
 void usp_session_close(usp_session *session)
 {
     if (!session)
         return;
     pthread_mutex_lock(&session->lock);
     session->closed = true;
+    cancel_states(session);
     while (session->running)
         pthread_cond_wait(&session->drained, &session->lock);
 
@@ -225,6 +240,28 @@ static usp_status open_state(usp_session *session, const usp_node *owner, usp_er
     return owner->op->open(owner, &session->states[owner->id], err);
 }
 
+usp_status usp_session_visit(usp_session *session, const usp_node *node, usp_visitor *visit,
+                             void *context, usp_error *err)
+{
+    pthread_mutex_lock(&session->lock);
+    usp_status st = session->closed ? usp_fail(err, USP_ECANCELLED, "the session is closed")
+                                    : open_state(session, node, err);
+    if (st == USP_OK && visit)
+        visit(node, session->states[node->id], context);
+    pthread_mutex_unlock(&session->lock);
+    return st;
+}
+
+usp_graph *usp_session_graph(const usp_session *session)
+{
+    return session->graph;
+}
+
+void usp_session_set_timeout(usp_session *session, int64_t timeout_ms)
+{
+    session->timeout_ms = timeout_ms;
+}
+
 static usp_status find_plan(usp_session *session, const usp_run *run, plan_entry **out,
                             usp_error *err)
 {
@@ -237,8 +274,12 @@ static usp_status find_plan(usp_session *session, const usp_run *run, plan_entry
     if (!entry)
         return usp_no_memory(err);
     usp_status st = usp_plan_new(session->graph, run, &entry->plan, err);
-    for (size_t s = 0; st == USP_OK && s < entry->plan->step_count; s++)
-        st = open_state(session, entry->plan->nodes[s]->owner, err);
+    for (size_t s = 0; st == USP_OK && s < entry->plan->step_count; s++) {
+        const usp_node *owner = entry->plan->nodes[s]->owner;
+        st = open_state(session, owner, err);
+        if (st == USP_OK)
+            st = open_state(session, owner->owner, err);
+    }
     if (st == USP_OK && !tsearch(entry, &session->plans, compare_runs))
         st = usp_no_memory(err);
     if (st == USP_OK)
@@ -287,6 +328,8 @@ usp_status usp_session_run(usp_session *session, const usp_run *run, usp_tensor 
     if (st != USP_OK)
         return st;
 
+    if (timeout_ms == USP_SESSION_TIMEOUT)
+        timeout_ms = session->timeout_ms;
     st = usp_frame_run(w->frame, run->feeds, results, timeout_ms, err);
 
     pthread_mutex_lock(&session->lock);

@@ -47,11 +47,23 @@ int graph_teardown(void **state)
     return 0;
 }
 
+void assert_family_tested(const struct usp_op *family)
+{
+    for (const usp_op *op = family; op->name; op++)
+        if (!was_tested(op))
+            fail_msg("no test has the op %s", op->name);
+}
+
+static bool is_input(const usp_op *family)
+{
+    return family == usp_handle_ops || family == usp_queue_ops || family == usp_reader_ops;
+}
+
 void assert_rows_tested(bool streams)
 {
     for (const usp_op *const *family = usp_op_families; *family; family++)
         for (const usp_op *op = *family; op->name; op++)
-            if ((*family == usp_stream_ops) == streams && !was_tested(op))
+            if ((*family == usp_stream_ops) == streams && !is_input(*family) && !was_tested(op))
                 fail_msg("no test has the op %s", op->name);
 }
 

@@ -60,4 +60,8 @@ const char *type_of(const usp_value *value);
  * streams, or all the others. */
 void assert_rows_tested(bool streams);
 
+/* The same for one family: those of queues and readers are checked only by this. */
+struct usp_op;
+void assert_family_tested(const struct usp_op *family);
+
 #endif

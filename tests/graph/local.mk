@@ -23,3 +23,9 @@ tests_graph_test_cells_LDADD = $(GRAPH_TEST_LIBS)
 
 check_PROGRAMS += tests/graph/test_example
 EXTRA_tests_graph_test_example_DEPENDENCIES = examples/stateful_rnn$(EXEEXT)
+
+check_PROGRAMS += tests/graph/test_queue_ops
+tests_graph_test_queue_ops_LDADD = $(GRAPH_TEST_LIBS)
+
+check_PROGRAMS += tests/graph/test_reader_ops
+tests_graph_test_reader_ops_LDADD = $(GRAPH_TEST_LIBS)

@@ -1,4 +1,6 @@
 /* The linker sends the library's allocations here, to be counted or failed. */
+#include <unspool/input_ops.h>
+
 #include "tests/graph/fixture.h"
 
 #define S USP_SHAPE
@@ -156,6 +158,51 @@ static void each_allocation_may_fail(void **state)
     assert_true(n > 50);
 }
 
+static void read_through_a_queue(usp_graph *g, const usp_tensor *name)
+{
+    usp_queue_options options = { .size = sizeof options,
+                                  .components = &(usp_component){ .dtype = USP_STRING },
+                                  .component_count = 1 };
+    usp_value *names = usp_graph_queue(g, &options), *lines = usp_graph_queue(g, &options);
+    usp_value *reader = usp_text_line_reader(names, NULL);
+    usp_run steps[] = {
+        { .targets = USP_LIST(usp_enqueue_many(names, USP_LIST(usp_constant(g, name)))) },
+        { .targets = USP_LIST(usp_enqueue(lines, USP_LIST(usp_output_of(usp_read(reader), 1)))) },
+        { .targets = USP_LIST(usp_restore_state(reader, usp_serialize_state(reader))) },
+        { .fetches = USP_LIST(usp_dequeue_many(lines, 1)) },
+    };
+    usp_session *s = NULL;
+    usp_status st = usp_session_new(g, &s, &test_err);
+    for (size_t i = 0; st == USP_OK && i < 4; i++) {
+        st = usp_session_run(s, &steps[i], results, 0, &test_err);
+        /* Only the read may lose anything, and it then names the file. */
+        if (st == USP_ENOMEM && (i != 1 || !strstr(test_err.message, "lines.txt")))
+            assert_ok(st = usp_session_run(s, &steps[i], results, 0, &test_err));
+    }
+    if (st == USP_OK)
+        assert_string_equal(joined(results), "first|");
+    else
+        assert_fails(st, USP_ENOMEM, "memory");
+    usp_session_free(s);
+}
+
+static void each_allocation_of_the_input_ops_may_fail(void **state)
+{
+    (void)state;
+    const usp_tensor *name = STRINGS(scratch_text("lines.txt", "first\nsecond\n"));
+    size_t n = 0;
+    do {
+        usp_graph *g = NULL;
+        assert_ok(usp_graph_new(&g, &test_err));
+        allocations = 0;
+        fail_at = ++n;
+        read_through_a_queue(g, name);
+        fail_at = 0;
+        usp_graph_free(g);
+    } while (allocations >= n);
+    assert_true(n > 100);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -163,6 +210,7 @@ int main(void)
         graph_test(a_chain_reuses_its_buffers),
         graph_test(a_step_of_a_stream_allocates_nothing),
         graph_test(each_allocation_may_fail),
+        graph_test(each_allocation_of_the_input_ops_may_fail),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -52,6 +52,25 @@ static void any_tensor_can_be_fed(void **state)
     assert_value(usp_add(v, usp_add(parts[0], parts[1])), "int32[1]", 113);
 }
 
+static void every_dtype_is_fed_stored_and_fetched(void **state)
+{
+    (void)state;
+    for (usp_dtype dtype = USP_FLOAT32; dtype <= USP_STRING; dtype++) {
+        const usp_tensor *given =
+            dtype == USP_STRING ? STRINGS("a", "", "b") : TENSOR(dtype, S(3), 1, 0, 1);
+        usp_value *x = feed(usp_placeholder(graph, NULL, dtype, S(USP_ANY)), given);
+        usp_value *v = usp_variable(graph, NULL, dtype, S(USP_ANY));
+        assert_ok(RUN(usp_assign(v, usp_concat(USP_LIST(usp_constant(graph, given), x), 0))));
+        assert_value(usp_equal(v, usp_at(x, 0, 1)), "bool[6]", 0, 1, 0, 0, 1, 0);
+        assert_ok(FETCH(v));
+        assert_int_equal(results->dtype, dtype);
+        if (dtype == USP_STRING)
+            assert_string_equal(joined(results), "a||b|a||b|");
+        else
+            assert_true(number_at(results, 4) == 0 && number_at(results, 5) == 1);
+    }
+}
+
 static void bad_requests_run_nothing(void **state)
 {
     (void)state;
@@ -278,6 +297,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         graph_test(each_needed_op_runs_once),
         graph_test(any_tensor_can_be_fed),
+        graph_test(every_dtype_is_fed_stored_and_fetched),
         graph_test(bad_requests_run_nothing),
         graph_test(shapes_may_change_between_runs),
         graph_test(results_are_reused_and_may_be_fed),
