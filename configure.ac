@@ -14,6 +14,10 @@ PKG_CHECK_MODULES([STREAM], [zlib liblz4 libzstd >= 1.4 libxxhash >= 0.8 libutf8
 PKG_CHECK_MODULES([BLAS], [openblas])
 dnl As system headers, so that our warnings and lint do not apply to them.
 BLAS_CFLAGS=$(echo " $BLAS_CFLAGS" | sed 's/ -I/ -isystem /g')
+PKG_CHECK_MODULES([EVENT], [libprotobuf-c >= 1.3 libisal])
+AC_ARG_VAR([PROTOC_C], [protobuf-c's compiler])
+AC_CHECK_PROG([PROTOC_C], [protoc-c], [protoc-c])
+AS_IF([test -z "$PROTOC_C"], [AC_MSG_ERROR([protoc-c, protobuf-c's compiler, was not found])])
 PKG_CHECK_MODULES([JSON], [jansson])
 PKG_CHECK_MODULES([CMOCKA], [cmocka], [have_cmocka=yes], [have_cmocka=no])
 AM_CONDITIONAL([HAVE_CMOCKA], [test "$have_cmocka" = yes])

@@ -16,3 +16,19 @@ libgraph_la_SOURCES += \
 
 pkginclude_HEADERS += include/unspool/input_ops.h
 libgraph_la_SOURCES += ops/input.c ops/input.h ops/queue.c ops/reader.c ops/runner.c
+
+pkginclude_HEADERS += include/unspool/summary.h
+libgraph_la_SOURCES += ops/summary.c ops/summary.h
+
+# protoc-c's output stays in the build folder, as a system header, so lint does not apply to it.
+EXTRA_DIST += ops/summary.proto
+AM_CPPFLAGS += -isystem generated $(EVENT_CFLAGS)
+nodist_libgraph_la_SOURCES = generated/summary.pb-c.c generated/summary.pb-c.h
+libgraph_la_LIBADD = $(EVENT_LIBS)
+CLEANFILES = $(nodist_libgraph_la_SOURCES)
+
+generated/summary.pb-c.c: ops/summary.proto
+	$(AM_V_GEN)$(MKDIR_P) generated && \
+		$(PROTOC_C) --proto_path=$(srcdir)/ops --c_out=generated $(srcdir)/ops/summary.proto
+generated/summary.pb-c.h: generated/summary.pb-c.c ;
+$(libgraph_la_OBJECTS): generated/summary.pb-c.h

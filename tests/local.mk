@@ -14,5 +14,6 @@ include tests/readers/local.mk
 include tests/queues/local.mk
 include tests/pipeline/local.mk
 include tests/graph/local.mk
+include tests/learn/local.mk
 include tests/cli/local.mk
 endif

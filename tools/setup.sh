@@ -29,7 +29,8 @@ unset PYTHONHOME PYTHONPATH
 # need_packages PACKAGE...: these, and the ones that the build needs.
 need_packages() {
     local wanted=(gcc libc6-dev make autoconf automake libtool pkgconf zlib1g-dev liblz4-dev
-        libzstd-dev libxxhash-dev libutf8proc-dev libopenblas-dev libjansson-dev libcmocka-dev "$@")
+        libzstd-dev libxxhash-dev libutf8proc-dev libopenblas-dev libjansson-dev libcmocka-dev
+        libprotobuf-c-dev protobuf-c-compiler libisal-dev "$@")
     local missing=() admin=() package
     if ! command -v apt-get >/dev/null || ! command -v dpkg-query >/dev/null; then
         die "this is not a Debian system. Install its equivalents of: ${wanted[*]}

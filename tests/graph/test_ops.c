@@ -1,6 +1,7 @@
 /* Each op against plain expected values. The tests run twice: on constants, whose shapes are known
  * while building, and on placeholders whose every size is unknown. */
 #include <math.h>
+#include <unspool/summary.h>
 
 #include "src/core/tensor.h"
 #include "tests/graph/fixture.h"
@@ -279,16 +280,26 @@ static void variables_and_order(void **state)
     assert_value(v, "int32[2]", 5, 10);
 }
 
+static void summaries(void **state)
+{
+    (void)state;
+    usp_value *loss = usp_scalar_summary("loss", F64(USP_SCALAR, 0.5));
+    assert_ok(FETCH(usp_merge_summaries(USP_LIST(loss))));
+    assert_int_equal(((usp_string *)results->data)->size, 13);
+    assert_memory_equal(((usp_string *)results->data)->data, "\n\v\n\4loss\x15\0\0\0?", 13);
+    assert_fails(FETCH(usp_histogram_summary("w", F32(S(2), 1, NAN))), USP_EINVAL, "1 is NaN");
+}
+
 static void every_row_is_tested(void **state)
 {
     (void)state;
     assert_rows_tested(false);
 }
 
-#define EACH_OP                                                                                 \
-    graph_test(arithmetic), graph_test(broadcasting_matches_indexing), graph_test(activations), \
-        graph_test(matmul), graph_test(comparisons_and_select), graph_test(cast),               \
-        graph_test(gather), graph_test(slices_and_joins), graph_test(reshape),                  \
+#define EACH_OP                                                                                  \
+    graph_test(summaries), graph_test(arithmetic), graph_test(broadcasting_matches_indexing),    \
+        graph_test(activations), graph_test(matmul), graph_test(comparisons_and_select),         \
+        graph_test(cast), graph_test(gather), graph_test(slices_and_joins), graph_test(reshape), \
         graph_test(variables_and_order)
 
 int main(void)

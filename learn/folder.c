@@ -1,0 +1,107 @@
+#include "learn/folder.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <ftw.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "src/core/error.h"
+
+enum { OPEN_FOLDERS = 16 };
+
+char *usp_path_join(const char *folder, const char *name)
+{
+    size_t size = strlen(folder) + strlen(name) + 2;
+    char *path = malloc(size);
+    if (path)
+        (void)snprintf(path, size, "%s/%s", folder, name);
+    return path;
+}
+
+static bool make_one(const char *path)
+{
+    struct stat info;
+    if (mkdir(path, 0777) == 0)
+        return true;
+    int cause = errno;
+    if (stat(path, &info) == 0 && S_ISDIR(info.st_mode))
+        return true;
+    errno = cause == EEXIST ? ENOTDIR : cause;
+    return false;
+}
+
+usp_status usp_folder_make(const char *path, usp_error *err)
+{
+    if (!path || !*path)
+        return usp_fail(err, USP_EINVAL, "no folder given");
+    char *copy = strdup(path);
+    if (!copy)
+        return usp_no_memory(err);
+    bool ok = true;
+    for (char *slash = strchr(copy + 1, '/'); ok && slash; slash = strchr(slash + 1, '/')) {
+        *slash = '\0';
+        ok = make_one(copy);
+        *slash = '/';
+    }
+    usp_status st = ok && make_one(path) ? USP_OK : usp_fail_errno(err, path, "make the folder");
+    free(copy);
+    return st;
+}
+
+usp_status usp_folder_list(const char *path, usp_folder_visitor *visit, void *context,
+                           usp_error *err)
+{
+    DIR *dir = opendir(path);
+    if (!dir)
+        return usp_fail_errno(err, path, "list");
+    usp_status st = USP_OK;
+    while (st == USP_OK) {
+        errno = 0;
+        const struct dirent *entry = readdir(dir);
+        if (!entry) {
+            st = errno ? usp_fail_errno(err, path, "list") : USP_OK;
+            break;
+        }
+        st = visit(context, entry->d_name, err);
+    }
+    closedir(dir);
+    return st;
+}
+
+static int remove_entry(const char *path, const struct stat *info, int kind, struct FTW *place)
+{
+    (void)info, (void)kind, (void)place;
+    return remove(path);
+}
+
+usp_status usp_folder_remove(const char *path, usp_error *err)
+{
+    if (nftw(path, remove_entry, OPEN_FOLDERS, FTW_DEPTH | FTW_PHYS) == 0 || errno == ENOENT)
+        return USP_OK;
+    return usp_fail_errno(err, path, "remove");
+}
+
+static int sync_entry(const char *path, const struct stat *info, int kind, struct FTW *place)
+{
+    (void)place;
+    if (kind == FTW_NS || (!S_ISREG(info->st_mode) && !S_ISDIR(info->st_mode)))
+        return 0;
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return -1;
+    /* EINVAL: this file system does not sync directories. */
+    int result = fsync(fd) == 0 || errno == EINVAL ? 0 : -1, cause = errno;
+    close(fd);
+    errno = cause;
+    return result;
+}
+
+usp_status usp_folder_sync(const char *path, usp_error *err)
+{
+    if (nftw(path, sync_entry, OPEN_FOLDERS, FTW_DEPTH | FTW_PHYS) == 0)
+        return USP_OK;
+    return usp_fail_errno(err, path, "write");
+}

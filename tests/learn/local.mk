@@ -1,0 +1,8 @@
+check_PROGRAMS += tests/learn/test_monitors
+tests_learn_test_monitors_SOURCES = tests/learn/test_monitors.c tests/learn/training.c \
+	tests/learn/training.h
+tests_learn_test_monitors_LDADD = $(GRAPH_TEST_LIBS)
+tests_learn_test_monitors_LDFLAGS = $(failing_link)
+
+check_PROGRAMS += tests/learn/test_summary
+tests_learn_test_summary_LDADD = $(GRAPH_TEST_LIBS)
