@@ -13,3 +13,6 @@ libgraph_la_SOURCES += \
 	learn/print_tensor.c \
 	learn/summary_saver.c \
 	learn/validation.c
+
+pkginclude_HEADERS += include/unspool/optimizers.h
+libgraph_la_SOURCES += learn/optimizers.c

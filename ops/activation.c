@@ -1,7 +1,7 @@
 /* Element-wise functions of one float tensor. */
 #include <math.h>
 
-#include "ops/family.h"
+#include "ops/gradient.h"
 
 enum { TANH, SIGMOID, RELU };
 
@@ -44,7 +44,20 @@ static usp_status unary_run(usp_call *call, usp_error *err)
     return USP_OK;
 }
 
-#define UNARY(row) .detail = loops[row], .shape = unary_shape, .run = unary_run
+static void unary_grad(const usp_grad_call *call)
+{
+    usp_value *y = usp_output(call->node, 0), *dy = call->dy[0];
+    if (call->node->op == &usp_activation_ops[RELU]) {
+        usp_value *zero = usp_scalar_like(y, 0);
+        call->dx[0] = usp_select(usp_less_equal(y, zero), zero, dy);
+    } else if (call->node->op == &usp_activation_ops[TANH]) {
+        call->dx[0] = usp_mul(dy, usp_sub(usp_scalar_like(y, 1), usp_square(y)));
+    } else {
+        call->dx[0] = usp_mul(dy, usp_mul(y, usp_sub(usp_scalar_like(y, 1), y)));
+    }
+}
+
+#define UNARY(row) .detail = loops[row], .shape = unary_shape, .run = unary_run, .grad = unary_grad
 
 const usp_op usp_activation_ops[] = {
     [TANH] = { .name = "tanh", UNARY(TANH) },

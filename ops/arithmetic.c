@@ -1,5 +1,6 @@
 /* Element-wise arithmetic on two tensors. */
 #include "ops/broadcast.h"
+#include "ops/gradient.h"
 
 enum { ADD, SUB, MUL, DIV };
 
@@ -44,20 +45,35 @@ static usp_status div_run(usp_call *call, usp_error *err)
     return usp_binary_run(call, err);
 }
 
+/* The gradient of one input, before it is summed to that input's shape. */
+static usp_value *partial(const usp_node *node, size_t input, usp_value *dy)
+{
+    switch (node->op - usp_arithmetic_ops) {
+    case ADD:
+        return dy;
+    case SUB:
+        return input ? usp_neg(dy) : dy;
+    case MUL:
+        return usp_mul(dy, node->inputs[1 - input]);
+    default:
+        return usp_div(input ? usp_mul(usp_neg(dy), usp_output(node, 0)) : dy, node->inputs[1]);
+    }
+}
+
+static void binary_grad(const usp_grad_call *call)
+{
+    for (size_t i = 0; i < 2; i++)
+        if (call->wanted[i])
+            call->dx[i] = usp_unbroadcast(call->node, i, partial(call->node, i, call->dy[0]));
+}
+
+#define BINARY(row) .detail = loops[row], .shape = usp_binary_shape, .grad = binary_grad
+
 const usp_op usp_arithmetic_ops[] = {
-    [ADD] = { .name = "add",
-              .detail = loops[ADD],
-              .shape = usp_binary_shape,
-              .run = usp_binary_run },
-    [SUB] = { .name = "sub",
-              .detail = loops[SUB],
-              .shape = usp_binary_shape,
-              .run = usp_binary_run },
-    [MUL] = { .name = "mul",
-              .detail = loops[MUL],
-              .shape = usp_binary_shape,
-              .run = usp_binary_run },
-    [DIV] = { .name = "div", .detail = loops[DIV], .shape = usp_binary_shape, .run = div_run },
+    [ADD] = { .name = "add", BINARY(ADD), .run = usp_binary_run },
+    [SUB] = { .name = "sub", BINARY(SUB), .run = usp_binary_run },
+    [MUL] = { .name = "mul", BINARY(MUL), .run = usp_binary_run },
+    [DIV] = { .name = "div", BINARY(DIV), .run = div_run },
     { 0 },
 };
 

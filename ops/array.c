@@ -1,11 +1,12 @@
 /* Ops that move elements of any dtype without looking at them. */
 #include <inttypes.h>
+#include <stdlib.h>
 
-#include "ops/family.h"
+#include "ops/gradient.h"
 
 #define MOST_PARTS 65536
 
-enum { GATHER, SLICE, AT, SPLIT, CONCAT, RESHAPE };
+enum { GATHER, SLICE, AT, SPLIT, CONCAT, RESHAPE, UNSLICE, UNCONCAT, UNRESHAPE };
 
 typedef struct range {
     int axis;
@@ -230,15 +231,64 @@ static usp_status reshape_shape(const usp_call *call, usp_error *err)
     return USP_OK;
 }
 
-const usp_op usp_array_ops[] = {
-    [GATHER] = { .name = "gather", .shape = gather_shape, .run = gather_run },
-    [SLICE] = { .name = "slice", .shape = slice_shape, .run = slice_run },
-    [AT] = { .name = "at", .shape = at_shape, .run = slice_run },
-    [SPLIT] = { .name = "split", .shape = split_shape, .run = split_run },
-    [CONCAT] = { .name = "concat", .shape = concat_shape, .run = concat_run },
-    [RESHAPE] = { .name = "reshape", .flags = USP_OP_VIEW, .shape = reshape_shape },
-    { 0 },
-};
+/* The reverse of a slice or an `at`: zeros, with the input in its place. The axis is not negative.
+ */
+static usp_status unslice_shape(const usp_call *call, usp_error *err)
+{
+    usp_take_like(call, 1);
+    const usp_tensor *whole = call->out;
+    usp_tensor part;
+    usp_call forward = { .attrs = call->attrs, .in = &whole, .out = &part };
+    usp_status st = (call->in[0]->rank < whole->rank ? at_shape : slice_shape)(&forward, err);
+    if (st == USP_OK && !usp_types_fit(call->in[0], &part))
+        return usp_mismatch("the gradient and its value differ", call->in[0], &part, err);
+    return st;
+}
+
+static usp_status unslice_run(usp_call *call, usp_error *err)
+{
+    (void)err;
+    const range *r = call->attrs;
+    memset(call->out->data, 0, usp_tensor_bytes(call->out));
+    copy_part(call->out, r->axis, r->start, call->in[0], true);
+    return USP_OK;
+}
+
+/* Cuts input 0 into parts like the other inputs. */
+static usp_status unconcat_shape(const usp_call *call, usp_error *err)
+{
+    usp_tensor whole;
+    usp_call forward = {
+        .attrs = call->attrs, .in = call->in + 1, .in_count = call->out_count, .out = &whole
+    };
+    usp_status st = concat_shape(&forward, err);
+    if (st == USP_OK && !usp_types_fit(call->in[0], &whole))
+        return usp_mismatch("the gradient and its value differ", call->in[0], &whole, err);
+    for (size_t i = 0; i < call->out_count; i++)
+        call->out[i] = *call->in[i + 1];
+    return st;
+}
+
+static usp_status unconcat_run(usp_call *call, usp_error *err)
+{
+    (void)err;
+    int axis = axis_of(call);
+    int64_t start = 0;
+    for (size_t i = 0; i < call->out_count; i++) {
+        copy_part(call->in[0], axis, start, &call->out[i], false);
+        start += call->out[i].shape[axis];
+    }
+    return USP_OK;
+}
+
+static usp_status unreshape_shape(const usp_call *call, usp_error *err)
+{
+    usp_take_like(call, 1);
+    if (usp_sizes_known(call->in[0]) && usp_sizes_known(call->out) &&
+        usp_tensor_count(call->in[0]) != usp_tensor_count(call->out))
+        return usp_mismatch("element counts differ", call->in[0], call->out, err);
+    return USP_OK;
+}
 
 static usp_value *along_axis(int row, usp_list inputs, range r, size_t outputs)
 {
@@ -248,6 +298,108 @@ static usp_value *along_axis(int row, usp_list inputs, range r, size_t outputs)
                                           .attrs = &r,
                                           .attrs_size = sizeof r });
 }
+
+static range range_of(const usp_node *node)
+{
+    range r = *(const range *)node->attrs;
+    r.axis += r.axis < 0 ? node->inputs[0]->type.rank : 0;
+    return r;
+}
+
+static usp_value **new_list(const usp_node *node, size_t count)
+{
+    usp_value **list = calloc(count + 1, sizeof(usp_value *));
+    usp_error err;
+    if (!list) {
+        usp_no_memory(&err);
+        usp_graph_fail(node->graph, node->op->name, &err);
+    }
+    return list;
+}
+
+static void gather_grad(const usp_grad_call *call)
+{
+    call->dx[0] = usp_sparse(call->node->inputs[0], call->node->inputs[1], call->dy[0]);
+}
+
+static void slice_grad(const usp_grad_call *call)
+{
+    range r = range_of(call->node);
+    usp_node_spec spec = { .op = &usp_array_ops[UNSLICE],
+                           .inputs = USP_LIST(call->dy[0]),
+                           .attrs = &r,
+                           .attrs_size = sizeof r };
+    call->dx[0] = usp_node_like(spec, call->node->inputs[0]);
+}
+
+static void split_grad(const usp_grad_call *call)
+{
+    const usp_node *node = call->node;
+    usp_value **parts = new_list(node, node->output_count), *zeros = NULL;
+    if (!parts)
+        return;
+    for (size_t i = 0; i < node->output_count; i++) {
+        if (!call->dy[i] && !zeros)
+            zeros = usp_zeros_like(usp_output(node, i));
+        parts[i] = call->dy[i] ? call->dy[i] : zeros;
+    }
+    call->dx[0] = usp_concat((usp_list){ parts, node->output_count }, range_of(node).axis);
+    free(parts);
+}
+
+static void concat_grad(const usp_grad_call *call)
+{
+    const usp_node *node = call->node;
+    range r = range_of(node);
+    if (node->outputs[0].type.shape[r.axis] != USP_ANY) { /* the parts need not be kept */
+        for (size_t i = 0; i < node->input_count; i++, r.start += r.size) {
+            r.size = node->inputs[i]->type.shape[r.axis];
+            if (call->wanted[i])
+                call->dx[i] = along_axis(SLICE, USP_LIST(call->dy[0]), r, 1);
+        }
+        return;
+    }
+    usp_value **inputs = new_list(node, node->input_count + 1);
+    if (!inputs)
+        return;
+    inputs[0] = call->dy[0];
+    memcpy(inputs + 1, node->inputs, node->input_count * sizeof(usp_value *));
+    usp_value *first =
+        along_axis(UNCONCAT, (usp_list){ inputs, node->input_count + 1 }, r, node->input_count);
+    for (size_t i = 0; first && i < node->input_count; i++)
+        call->dx[i] = first + i;
+    free(inputs);
+}
+
+static void reshape_grad(const usp_grad_call *call)
+{
+    usp_node_spec spec = { .op = &usp_array_ops[UNRESHAPE], .inputs = USP_LIST(call->dy[0]) };
+    call->dx[0] = usp_node_like(spec, call->node->inputs[0]);
+}
+
+const usp_op usp_array_ops[] = {
+    [GATHER] = { .name = "gather", .shape = gather_shape, .run = gather_run, .grad = gather_grad },
+    [SLICE] = { .name = "slice", .shape = slice_shape, .run = slice_run, .grad = slice_grad },
+    [AT] = { .name = "at", .shape = at_shape, .run = slice_run, .grad = slice_grad },
+    [SPLIT] = { .name = "split", .shape = split_shape, .run = split_run, .grad = split_grad },
+    [CONCAT] = { .name = "concat", .shape = concat_shape, .run = concat_run, .grad = concat_grad },
+    [RESHAPE] = { .name = "reshape",
+                  .flags = USP_OP_VIEW,
+                  .shape = reshape_shape,
+                  .grad = reshape_grad },
+    [UNSLICE] = { .name = "unslice",
+                  .flags = USP_OP_BACKWARD,
+                  .shape = unslice_shape,
+                  .run = unslice_run },
+    [UNCONCAT] = { .name = "unconcat",
+                   .flags = USP_OP_BACKWARD,
+                   .shape = unconcat_shape,
+                   .run = unconcat_run },
+    [UNRESHAPE] = { .name = "unreshape",
+                    .flags = USP_OP_VIEW | USP_OP_BACKWARD,
+                    .shape = unreshape_shape },
+    { 0 },
+};
 
 usp_value *usp_gather(usp_value *table, usp_value *ids)
 {

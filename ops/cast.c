@@ -89,8 +89,13 @@ static usp_status cast_run(usp_call *call, usp_error *err)
     return USP_OK;
 }
 
+static void cast_grad(const usp_grad_call *call)
+{
+    call->dx[0] = usp_cast(call->dy[0], call->node->inputs[0]->type.dtype);
+}
+
 const usp_op usp_cast_ops[] = {
-    { .name = "cast", .shape = cast_shape, .run = cast_run },
+    { .name = "cast", .shape = cast_shape, .run = cast_run, .grad = cast_grad },
     { 0 },
 };
 

@@ -1,5 +1,6 @@
 /* Comparisons, and choosing by their result. */
 #include "ops/broadcast.h"
+#include "ops/gradient.h"
 
 enum { EQUAL, NOT_EQUAL, LESS, LESS_EQUAL, GREATER, GREATER_EQUAL, SELECT };
 
@@ -79,7 +80,18 @@ static usp_status select_run(usp_call *call, usp_error *err)
     return USP_OK;
 }
 
-#define COMPARES(row) .detail = loops[row], .shape = compare_shape, .run = usp_binary_run
+static void select_grad(const usp_grad_call *call)
+{
+    const usp_node *node = call->node;
+    usp_value *dy = call->dy[0], *zero = usp_scalar_like(dy, 0);
+    if (call->wanted[1])
+        call->dx[1] = usp_unbroadcast(node, 1, usp_select(node->inputs[0], dy, zero));
+    if (call->wanted[2])
+        call->dx[2] = usp_unbroadcast(node, 2, usp_select(node->inputs[0], zero, dy));
+}
+
+#define COMPARES(row) \
+    .flags = USP_OP_NO_GRAD, .detail = loops[row], .shape = compare_shape, .run = usp_binary_run
 
 const usp_op usp_compare_ops[] = {
     [EQUAL] = { .name = "equal", COMPARES(EQUAL) },
@@ -88,7 +100,7 @@ const usp_op usp_compare_ops[] = {
     [LESS_EQUAL] = { .name = "less_equal", COMPARES(LESS_EQUAL) },
     [GREATER] = { .name = "greater", COMPARES(GREATER) },
     [GREATER_EQUAL] = { .name = "greater_equal", COMPARES(GREATER_EQUAL) },
-    [SELECT] = { .name = "select", .shape = select_shape, .run = select_run },
+    [SELECT] = { .name = "select", .shape = select_shape, .run = select_run, .grad = select_grad },
     { 0 },
 };
 

@@ -13,6 +13,8 @@ extern const usp_op usp_activation_ops[], usp_arithmetic_ops[], usp_array_ops[],
     usp_cast_ops[], usp_compare_ops[], usp_matmul_ops[], usp_stream_ops[], usp_variable_ops[];
 extern const usp_op usp_handle_ops[], usp_queue_ops[], usp_reader_ops[];
 extern const usp_op usp_summary_ops[];
+extern const usp_op usp_dropout_ops[], usp_gradient_ops[], usp_math_ops[], usp_reduce_ops[],
+    usp_sparse_ops[], usp_transpose_ops[], usp_update_ops[];
 extern const usp_op *const usp_op_families[];
 
 #define USP_DTYPE_LIMIT (USP_STRING + 1) /* the size of a table by dtype */
@@ -69,5 +71,12 @@ usp_value *usp_read_after(usp_list dependencies, usp_value *variable);
 /* The same for a queue or a reader, whose ops it puts after the dependencies. */
 bool usp_is_handle(const usp_value *value);
 usp_value *usp_handle_after(usp_list dependencies, usp_value *handle);
+
+/* For an op that changes variables of numbers in place: its `handle_count` first inputs are
+ * references to different ones, oldest first. Between lock and unlock it may write to `values`, one
+ * per reference, which no run is reading. After a failure nothing is locked. */
+usp_value *usp_reference(usp_value *variable);
+usp_status usp_variables_lock(const usp_call *call, usp_tensor *values, usp_error *err);
+void usp_variables_unlock(const usp_call *call);
 
 #endif

@@ -1,4 +1,15 @@
 pkginclude_HEADERS += include/unspool/ops.h
+pkginclude_HEADERS += include/unspool/gradients.h
+
+libgraph_la_SOURCES += \
+	ops/dropout.c \
+	ops/gradient.c ops/gradient.h \
+	ops/math.c \
+	ops/reduce.c \
+	ops/sparse.c \
+	ops/transpose.c \
+	ops/update.c ops/update.h \
+	ops/update_kernels.c
 
 libgraph_la_SOURCES += \
 	ops/activation.c \

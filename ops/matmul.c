@@ -45,8 +45,20 @@ static usp_status matmul_run(usp_call *call, usp_error *err)
     return USP_OK;
 }
 
+static void matmul_grad(const usp_grad_call *call)
+{
+    const transposes *t = call->node->attrs;
+    usp_value *a = call->node->inputs[0], *b = call->node->inputs[1], *dy = call->dy[0];
+    if (call->wanted[0])
+        call->dx[0] = t->a ? usp_matmul_transposed(b, t->b, dy, true)
+                           : usp_matmul_transposed(dy, false, b, !t->b);
+    if (call->wanted[1])
+        call->dx[1] = t->b ? usp_matmul_transposed(dy, true, a, t->a)
+                           : usp_matmul_transposed(a, !t->a, dy, false);
+}
+
 const usp_op usp_matmul_ops[] = {
-    { .name = "matmul", .shape = matmul_shape, .run = matmul_run },
+    { .name = "matmul", .shape = matmul_shape, .run = matmul_run, .grad = matmul_grad },
     { 0 },
 };
 

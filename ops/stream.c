@@ -256,11 +256,13 @@ static usp_status save_commit(usp_call *call, usp_error *err)
     return st;
 }
 
-#define FIELD .flags = USP_OP_HANDLE | USP_OP_BORROWS, .run = field_run, .free_attrs = field_free
+#define FIELD                                                                   \
+    .flags = USP_OP_HANDLE | USP_OP_BORROWS | USP_OP_NO_GRAD, .run = field_run, \
+    .free_attrs = field_free
 
 const usp_op usp_stream_ops[] = {
     [NEXT_BATCH] = { .name = "next_batch",
-                     .flags = USP_OP_WAITS | USP_OP_BORROWS,
+                     .flags = USP_OP_WAITS | USP_OP_BORROWS | USP_OP_NO_GRAD,
                      .run = next_batch_run,
                      .release = next_batch_release,
                      .free_attrs = stream_free },
@@ -277,7 +279,7 @@ const usp_op usp_stream_ops[] = {
     [KEY] = { .name = "key", FIELD },
     [NEXT_KEY] = { .name = "next_key", FIELD },
     [SAVE_STATE] = { .name = "save_state",
-                     .flags = USP_OP_HANDLE,
+                     .flags = USP_OP_HANDLE | USP_OP_NO_GRAD,
                      .shape = save_shape,
                      .commit = save_commit,
                      .free_attrs = field_free },

@@ -2,9 +2,9 @@
  * holds. So reading copies nothing, and no run sees a value change under it. */
 #include <stdlib.h>
 
-#include "ops/family.h"
+#include "ops/gradient.h"
 
-enum { VARIABLE, READ, ASSIGN, ASSIGN_ADD };
+enum { VARIABLE, READ, ASSIGN, ASSIGN_ADD, REFERENCE };
 
 typedef struct version {
     struct version *next;
@@ -42,17 +42,16 @@ static void store_close(void *state)
     free(s);
 }
 
-static usp_status no_value(const usp_call *call, usp_error *err)
+static usp_status no_value(const usp_node *variable, usp_error *err)
 {
-    return usp_fail(err, USP_ESTATE, "'%s' has not been assigned in this session",
-                    call->node->owner->name);
+    return usp_fail(err, USP_ESTATE, "'%s' has not been assigned in this session", variable->name);
 }
 
 /* Makes the current version the call's output. */
 static usp_status hold(usp_call *call, store *s, usp_error *err)
 {
     if (!s->current)
-        return no_value(call, err);
+        return no_value(call->node->owner, err);
     s->current->holders++;
     call->held = s->current;
     *call->out = s->current->tensor;
@@ -63,9 +62,19 @@ static void let_go(usp_call *call, bool run_succeeded)
 {
     (void)run_succeeded;
     store *s = call->state;
+    if (!call->held)
+        return;
     pthread_mutex_lock(&s->lock);
     ((version *)call->held)->holders--;
     pthread_mutex_unlock(&s->lock);
+    call->held = NULL;
+}
+
+/* Lets an update later in the run work in place. Other tensors may still point at strings. */
+static void let_go_early(usp_call *call)
+{
+    if (call->out->dtype != USP_STRING)
+        let_go(call, true);
 }
 
 static usp_status read_run(usp_call *call, usp_error *err)
@@ -123,7 +132,7 @@ static usp_status write_version(usp_call *call, store *s, usp_error *err)
 {
     const usp_tensor *value = call->in[0];
     if (adds(call) && !s->current)
-        return no_value(call, err);
+        return no_value(call->node->owner, err);
     if (adds(call) && !usp_tensor_alike(&s->current->tensor, value))
         return unlike(call, &s->current->tensor, err);
 
@@ -151,16 +160,66 @@ static usp_status assign_run(usp_call *call, usp_error *err)
     return st;
 }
 
-#define READS .flags = USP_OP_BORROWS, .run = read_run, .release = let_go
-#define WRITES                                                                         \
-    .flags = USP_OP_BORROWS | USP_OP_STORES, .shape = assign_shape, .run = assign_run, \
-    .release = let_go
+static usp_status reference_run(usp_call *call, usp_error *err)
+{
+    (void)err;
+    call->out->data = call->state;
+    return USP_OK;
+}
+
+/* Makes sure that nobody holds the current version, by a copy if need be. */
+static usp_status make_writable(store *s, const usp_node *variable, usp_error *err)
+{
+    if (!s->current)
+        return no_value(variable, err);
+    if (!s->current->holders)
+        return USP_OK;
+    version *v = NULL;
+    usp_status st = spare_version(s, &s->current->tensor, &v, err);
+    if (st == USP_OK) {
+        memcpy(v->tensor.data, s->current->tensor.data, usp_tensor_bytes(&v->tensor));
+        s->current = v;
+    }
+    return st;
+}
+
+usp_status usp_variables_lock(const usp_call *call, usp_tensor *values, usp_error *err)
+{
+    usp_status st = USP_OK;
+    for (size_t i = 0; i < call->node->op->handle_count; i++) {
+        store *s = call->in[i]->data;
+        pthread_mutex_lock(&s->lock);
+        if (st == USP_OK)
+            st = make_writable(s, call->node->inputs[i]->node->owner, err);
+        if (st == USP_OK)
+            values[i] = s->current->tensor;
+    }
+    if (st != USP_OK)
+        usp_variables_unlock(call);
+    return st;
+}
+
+void usp_variables_unlock(const usp_call *call)
+{
+    for (size_t i = call->node->op->handle_count; i-- > 0;)
+        pthread_mutex_unlock(&((store *)call->in[i]->data)->lock);
+}
+
+#define READS .run = read_run, .unneeded = let_go_early, .release = let_go
+#define WRITES                                                                       \
+    .flags = USP_OP_BORROWS | USP_OP_STORES | USP_OP_NO_GRAD, .shape = assign_shape, \
+    .run = assign_run, .unneeded = let_go_early, .release = let_go
 
 const usp_op usp_variable_ops[] = {
-    [VARIABLE] = { .name = "variable", READS, .open = store_open, .close = store_close },
-    [READ] = { .name = "read", READS },
+    [VARIABLE] = { .name = "variable",
+                   .flags = USP_OP_BORROWS | USP_OP_NO_GRAD,
+                   READS,
+                   .open = store_open,
+                   .close = store_close },
+    [READ] = { .name = "read", .flags = USP_OP_BORROWS, READS, .grad = usp_grad_unchanged },
     [ASSIGN] = { .name = "assign", WRITES },
     [ASSIGN_ADD] = { .name = "assign_add", WRITES },
+    [REFERENCE] = { .name = "reference", .flags = USP_OP_NO_GRAD, .run = reference_run },
     { 0 },
 };
 
@@ -181,6 +240,15 @@ usp_value *usp_read_after(usp_list dependencies, usp_value *variable)
                                           .controls = dependencies,
                                           .owner = variable->node,
                                           .type = variable->type });
+}
+
+usp_value *usp_reference(usp_value *variable)
+{
+    if (!variable)
+        return NULL;
+    return usp_node_add(&(usp_node_spec){ .op = &usp_variable_ops[REFERENCE],
+                                          .graph = variable->node->graph,
+                                          .owner = variable->node });
 }
 
 /* The variable is not an input, as that would read it. It is older than its assignments, so a run

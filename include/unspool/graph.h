@@ -64,6 +64,12 @@ USP_API usp_value *usp_graph_find(usp_graph *graph, const char *name);
 USP_API const char *usp_value_name(const usp_value *value);
 USP_API const usp_tensor *usp_value_type(const usp_value *value);
 
+/* The graph as text for Graphviz's `dot`, followed by a NUL that `size` leaves out. Control edges
+ * are dashed, and a dotted one leads from a variable to each node that changes or rereads it.
+ * Ownership: yours until usp_bytes_free().
+ * Errors:    USP_ENOMEM. */
+USP_API usp_status usp_graph_to_dot(usp_graph *graph, usp_bytes *out, usp_error *err);
+
 /* A session holds the values of the graph's variables, and a plan for each kind of run.
  * Ownership: yours until usp_session_free(). The graph must outlive it, and may still grow.
  * Errors:    those of usp_graph_check(), which this calls. */

@@ -45,7 +45,30 @@ USP_API usp_value *usp_sub(usp_value *a, usp_value *b);
 USP_API usp_value *usp_mul(usp_value *a, usp_value *b);
 USP_API usp_value *usp_div(usp_value *a, usp_value *b);
 
+/* On numbers. The last two broadcast, and yield NaN if either side is NaN. */
+USP_API usp_value *usp_neg(usp_value *x);
+USP_API usp_value *usp_square(usp_value *x);
+USP_API usp_value *usp_maximum(usp_value *a, usp_value *b);
+USP_API usp_value *usp_minimum(usp_value *a, usp_value *b);
+
+/* Zeros of the dtype and shape of `x`, which is numbers or bool. */
+USP_API usp_value *usp_zeros_like(usp_value *x);
+
+/* The sum of numbers, or the mean of floats, over one axis or all, which the result lacks. Floats
+ * are summed in float64, in an order that only the shape decides. The mean of nothing is NaN. */
+#define USP_ALL_AXES INT32_MIN
+USP_API usp_value *usp_reduce_sum(usp_value *x, int axis);
+USP_API usp_value *usp_reduce_mean(usp_value *x, int axis);
+
+/* Zeroes each float of `x` with probability `rate`, a float scalar from 0 to 1, and divides the
+ * others by 1 - rate. Which ones is a function of `seed`, `step` (an int32 or int64 scalar) and the
+ * element's place. So give each dropout of a model its own seed. */
+USP_API usp_value *usp_dropout(usp_value *x, usp_value *rate, uint64_t seed, usp_value *step);
+
 /* On float32 and float64. */
+USP_API usp_value *usp_sqrt(usp_value *x);
+USP_API usp_value *usp_exp(usp_value *x);
+USP_API usp_value *usp_log(usp_value *x);
 USP_API usp_value *usp_tanh(usp_value *x);
 USP_API usp_value *usp_sigmoid(usp_value *x);
 USP_API usp_value *usp_relu(usp_value *x);
@@ -88,6 +111,9 @@ USP_API usp_value *usp_concat(usp_list parts, int axis);
 
 /* The same elements in another shape, of which one size may be USP_ANY. */
 USP_API usp_value *usp_reshape(usp_value *x, usp_shape shape);
+
+/* Axis i of the result is axis axes[i] of `x`. NULL reverses the axes. */
+USP_API usp_value *usp_transpose(usp_value *x, const int *axes);
 
 /* ---- Streams ---- */
 

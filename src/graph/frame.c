@@ -165,6 +165,9 @@ static usp_status run_step(usp_frame *frame, size_t step, usp_error *err)
         return usp_node_blame(call->node, st, err);
     if (op->run)
         st = op->run(call, err);
+    const usp_step *steps = frame->plan->steps;
+    for (size_t s = steps[step].first_unneeded; st == USP_OK && s; s = steps[s - 1].next_unneeded)
+        frame->calls[s - 1].node->op->unneeded(&frame->calls[s - 1]);
     return st == USP_OK || (op->flags & USP_OP_WAITS) ? st : usp_node_blame(call->node, st, err);
 }
 

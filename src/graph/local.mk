@@ -4,6 +4,8 @@ pkginclude_HEADERS += include/unspool/graph.h
 noinst_LTLIBRARIES += libgraph.la
 libgraph_la_CFLAGS = $(AM_CFLAGS) -ftree-vectorize
 libgraph_la_SOURCES = \
+	src/graph/backprop.c src/graph/backprop.h \
+	src/graph/dot.c \
 	src/graph/frame.c \
 	src/graph/graph.c \
 	src/graph/node.c src/graph/node.h \

@@ -58,7 +58,7 @@ static usp_status connect(usp_node *node, const usp_node_spec *spec, usp_error *
             return usp_fail(err, USP_EINVAL, "input %zu is NULL", i);
         if (value->node->graph != node->graph)
             return usp_fail(err, USP_EINVAL, "'%s' belongs to another graph", value->node->name);
-        bool handle = i == 0 && (node->op->flags & USP_OP_HANDLE);
+        bool handle = i < node->op->handle_count || (i == 0 && (node->op->flags & USP_OP_HANDLE));
         if (i < node->input_count && !handle && !usp_is_tensor(value))
             return usp_fail(err, USP_EINVAL, "'%s' is not a tensor", value->node->name);
         node->inputs[i] = value;

@@ -62,6 +62,12 @@ usp_status usp_node_name(usp_node *node, const char *name, usp_error *err);
 /* Puts the node's name and op before the message. */
 usp_status usp_node_blame(const usp_node *node, usp_status status, usp_error *err);
 
+/* For a `grad` that builds on its node's result. */
+static inline usp_value *usp_output(const usp_node *node, size_t index)
+{
+    return (usp_value *)&node->outputs[index];
+}
+
 static inline bool usp_is_tensor(const usp_value *value)
 {
     return value->type.dtype != 0;

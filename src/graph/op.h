@@ -40,7 +40,8 @@ typedef struct usp_call {
 } usp_call;
 
 /* What a row's `grad` gets. It builds nodes, and a failure stays in the graph like any builder's.
- * A gradient has the dtype and, in each run, the shape of its value. Only floats have one. */
+ * A gradient has the dtype and, in each run, the shape of its value. Only floats have one.
+ * A node with no inputs is taken to have one, its owner's output. */
 typedef struct usp_grad_call {
     const usp_node *node;
     usp_value *const *dy; /* per output: NULL where none flows, but never all */
@@ -72,7 +73,8 @@ enum {
 typedef struct usp_op {
     const char *name;
     unsigned flags;
-    const void *detail; /* lets a family's rows share their functions */
+    size_t handle_count; /* so many leading inputs are as input 0 is with USP_OP_HANDLE */
+    const void *detail;  /* lets a family's rows share their functions */
 
     /* Checks the inputs and sets each output's dtype, rank and shape. Called while building, when
      * sizes may be USP_ANY and there is no data, and again in each run if any was. */
@@ -83,6 +85,8 @@ typedef struct usp_op {
 
     /* Called in order once every `run` has succeeded. The inputs are kept until then. */
     usp_status (*commit)(usp_call *call, usp_error *err);
+    /* Called when nothing later in the run needs output 0, if that comes before the run's end. */
+    void (*unneeded)(usp_call *call);
     /* Called last, in reverse order, if the op's own `run` succeeded. */
     void (*release)(usp_call *call, bool run_succeeded);
 

@@ -173,6 +173,18 @@ static void mark_observed(planner *p)
     }
 }
 
+static void link_unneeded(planner *p)
+{
+    usp_step *steps = p->plan->steps;
+    for (size_t s = 0; s < p->plan->step_count; s++) {
+        size_t last = p->uses[steps[s].first_output].last_step;
+        if (p->plan->nodes[s]->op->unneeded && last != NONE) {
+            steps[s].next_unneeded = steps[last].first_unneeded;
+            steps[last].first_unneeded = s + 1;
+        }
+    }
+}
+
 static size_t *free_stack(planner *p, const usp_slot *slot)
 {
     return &p->free_slots[SIZE_CLASSES - 1 - __builtin_clzll(slot->bytes | 1)];
@@ -243,6 +255,7 @@ usp_status usp_plan_new(usp_graph *graph, const usp_run *run, usp_plan **out, us
     if (st == USP_OK) {
         wire(&p);
         mark_observed(&p);
+        link_unneeded(&p);
         assign_buffers(&p);
         *out = p.plan;
     } else {

@@ -18,6 +18,8 @@ typedef struct usp_step {
     size_t first_input;  /* in `inputs` */
     size_t first_output; /* in `slots` */
     bool observed;
+    /* The list of steps whose `unneeded` is due after this one. Each link is a step + 1, or 0. */
+    size_t first_unneeded, next_unneeded;
 } usp_step;
 
 typedef struct usp_plan {

@@ -8,6 +8,15 @@ tests_graph_test_build_LDADD = $(GRAPH_TEST_LIBS)
 check_PROGRAMS += tests/graph/test_ops
 tests_graph_test_ops_LDADD = $(GRAPH_TEST_LIBS)
 
+check_PROGRAMS += tests/graph/test_gradients
+tests_graph_test_gradients_SOURCES = tests/graph/test_gradients.c \
+	tests/graph/gradient_cases.c tests/graph/gradient_cases.h
+tests_graph_test_gradients_LDADD = $(GRAPH_TEST_LIBS)
+
+check_PROGRAMS += tests/graph/test_optimizers
+tests_graph_test_optimizers_LDADD = $(GRAPH_TEST_LIBS)
+EXTRA_DIST += tests/graph/optimizers.json
+
 check_PROGRAMS += tests/graph/test_session
 tests_graph_test_session_LDADD = $(GRAPH_TEST_LIBS)
 

@@ -1,5 +1,6 @@
 /* The linker sends the library's allocations here, to be counted or failed. */
 #include <unspool/input_ops.h>
+#include <unspool/optimizers.h>
 
 #include "tests/graph/fixture.h"
 
@@ -203,6 +204,55 @@ static void each_allocation_of_the_input_ops_may_fail(void **state)
     assert_true(n > 100);
 }
 
+/* Every kind of builder that allocates on its own account. Yields the step's target. */
+static usp_value *training(usp_graph *g, usp_value **start)
+{
+    usp_value *table = usp_variable(g, "table", USP_FLOAT32, S(4, 2)), *parts[2], *dx;
+    usp_value *id = usp_scalar(g, USP_INT32, 1), *one = usp_scalar(g, USP_FLOAT32, 1);
+    usp_split(usp_add(usp_gather(table, id), usp_gather(table, id)), 0, 2, parts);
+    usp_gradients(parts[0], USP_LIST(table), &dx);
+    usp_clip_by_global_norm(USP_LIST(dx), 1, &dx);
+    usp_value *adam = usp_adam("adam", USP_LIST(table), USP_LIST(dx), one, USP_ADAM_DEFAULTS);
+    *start =
+        usp_group(g, USP_LIST(usp_optimizer_reset(adam), usp_assign(table, usp_zeros_like(table))));
+    return usp_group(g, USP_LIST(adam, usp_sgd(USP_LIST(table), USP_LIST(dx), one)));
+}
+
+static void a_training_step_allocates_nothing(void **state)
+{
+    (void)state;
+    usp_value *start, *step = training(graph, &start);
+    assert_ok(RUN(start));
+    for (int i = 0; i < 3; i++) {
+        allocations = 0;
+        assert_ok(RUN(step));
+    }
+    assert_int_equal(allocations, 0);
+    assert_value(usp_graph_find(graph, "table"), "float32[4,2]", 0, 0, -6, 0, 0, 0, 0, 0);
+}
+
+static void building_for_training_may_run_out_of_memory(void **state)
+{
+    (void)state;
+    size_t n = 0;
+    do {
+        usp_graph *g = NULL;
+        usp_value *start;
+        usp_bytes dot;
+        assert_ok(usp_graph_new(&g, &test_err));
+        allocations = 0;
+        fail_at = ++n;
+        training(g, &start);
+        usp_status st = usp_graph_to_dot(g, &dot, &test_err);
+        fail_at = 0;
+        if (st == USP_OK)
+            st = usp_graph_check(g, &test_err);
+        assert_int_equal(st, allocations >= n ? USP_ENOMEM : USP_OK);
+        usp_bytes_free(&dot);
+        usp_graph_free(g);
+    } while (allocations >= n);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -211,6 +261,8 @@ int main(void)
         graph_test(a_step_of_a_stream_allocates_nothing),
         graph_test(each_allocation_may_fail),
         graph_test(each_allocation_of_the_input_ops_may_fail),
+        graph_test(a_training_step_allocates_nothing),
+        graph_test(building_for_training_may_run_out_of_memory),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,6 +1,7 @@
 /* Each op against plain expected values. The tests run twice: on constants, whose shapes are known
  * while building, and on placeholders whose every size is unknown. */
 #include <math.h>
+#include <unspool/gradients.h>
 #include <unspool/summary.h>
 
 #include "src/core/tensor.h"
@@ -290,17 +291,110 @@ static void summaries(void **state)
     assert_fails(FETCH(usp_histogram_summary("w", F32(S(2), 1, NAN))), USP_EINVAL, "1 is NaN");
 }
 
+static void math(void **state)
+{
+    (void)state;
+    usp_value *x = F32(S(3), 4, -1, NAN), *y = F64(S(2), 1, 4), *n = IN(USP_INT8, S(2), -128, 12);
+    assert_value(usp_neg(x), "float32[3]", -4, 1, NAN);
+    assert_value(usp_neg(n), "int8[2]", -128, -12);
+    assert_value(usp_square(x), "float32[3]", 16, 1, NAN);
+    assert_value(usp_square(n), "int8[2]", 0, -112);
+    assert_value(usp_sqrt(x), "float32[3]", 2, NAN, NAN);
+    assert_value(usp_exp(y), "float64[2]", 2.718281828459045, 54.598150033144236);
+    assert_value(usp_log(y), "float64[2]", 0, 1.3862943611198906);
+    assert_value(usp_maximum(x, F32(S(2, 1), 0, NAN)), "float32[2,3]", 4, 0, NAN, NAN, NAN, NAN);
+    assert_value(usp_minimum(x, F32(S(2, 1), 0, NAN)), "float32[2,3]", 0, -1, NAN, NAN, NAN, NAN);
+    assert_value(usp_maximum(n, usp_zeros_like(n)), "int8[2]", 0, 12);
+    assert_value(usp_minimum(n, usp_zeros_like(n)), "int8[2]", -128, 0);
+    assert_value(usp_stop_gradient(usp_zeros_like(x)), "float32[3]", 0, 0, 0);
+    assert_refused(usp_sqrt(n), "takes float32 or float64");
+    assert_refused(usp_neg(IN(USP_BOOL, S(1), 1)), "takes numbers");
+    assert_refused(usp_zeros_like(input(STRINGS("a"))), "takes numbers or bool");
+    assert_refused(usp_zeros_like(usp_group(graph, NOTHING)), "is not a tensor");
+}
+
+static void reductions(void **state)
+{
+    (void)state;
+    usp_value *x = I32(S(2, 3, 2), 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12);
+    assert_value(usp_reduce_sum(x, 0), "int32[3,2]", 8, 10, 12, 14, 16, 18);
+    assert_value(usp_reduce_sum(x, 1), "int32[2,2]", 9, 12, 27, 30);
+    assert_value(usp_reduce_sum(x, -1), "int32[2,3]", 3, 7, 11, 15, 19, 23);
+    assert_value(usp_reduce_sum(x, USP_ALL_AXES), "int32[]", 78);
+    assert_value(usp_reduce_mean(usp_cast(x, USP_FLOAT32), 1), "float32[2,2]", 3, 4, 9, 10);
+    assert_value(usp_reduce_sum(F32(S(3), 1e8, 1, -1e8), 0), "float32[]", 1);
+    assert_value(usp_reduce_sum(IN(USP_INT8, S(2), 127, 1), 0), "int8[]", -128);
+    assert_value(usp_reduce_sum(EMPTY(USP_FLOAT32, 2, 0), 1), "float32[2]", 0, 0);
+    assert_value(usp_reduce_mean(EMPTY(USP_FLOAT32, 0), 0), "float32[]", NAN);
+    assert_empty(usp_reduce_sum(EMPTY(USP_FLOAT32, 2, 0), 0), "float32[0]");
+    assert_refused(usp_reduce_sum(x, 3), "has no axis 3");
+    assert_refused(usp_reduce_mean(x, 0), "takes float32 or float64");
+
+    double wide[2 * 601], sums[601];
+    for (int i = 0; i < 601; i++)
+        sums[i] = (wide[i] = i) + (wide[601 + i] = 2 * i);
+    x = input(tensor_of(USP_FLOAT64, S(2, 601), wide, 2 * 601));
+    assert_value(usp_reduce_mean(x, 1), "float64[2]", 300, 600);
+    assert_ok(FETCH(usp_reduce_sum(x, 0)));
+    check_tensor(results, "float64[601]", sums, 601, __FILE__, __LINE__);
+}
+
+static void transpose(void **state)
+{
+    (void)state;
+    usp_value *x = I32(S(2, 3, 2), 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12);
+    assert_value(usp_transpose(x, NULL), "int32[2,3,2]", 1, 7, 3, 9, 5, 11, 2, 8, 4, 10, 6, 12);
+    assert_value(usp_transpose(x, (int[]){ 1, 0, -1 }), "int32[3,2,2]", 1, 2, 7, 8, 3, 4, 9, 10, 5,
+                 6, 11, 12);
+    assert_value(usp_transpose(I32(USP_SCALAR, 5), NULL), "int32[]", 5);
+    assert_empty(usp_transpose(EMPTY(USP_INT8, 0, 3), NULL), "int8[3,0]");
+    assert_refused(usp_transpose(x, (int[]){ 0, 1, 1 }), "axis 1 is repeated");
+    assert_refused(usp_transpose(x, (int[]){ 0, 1, -4 }), "axis -4");
+}
+
+static void dropout(void **state)
+{
+    (void)state;
+    enum { SIZE = 4001 };
+    double threes[SIZE], want[SIZE];
+    size_t kept = 0;
+    for (size_t i = 0; i < SIZE; i++) { /* a saved job resumes only while this holds */
+        uint32_t draw = (uint32_t)(usp_random(usp_random_key(9, 5), i / 2) >> i % 2 * 32);
+        threes[i] = 3;
+        want[i] = draw < 1U << 30 ? 0 : 4;
+        kept += want[i] != 0;
+    }
+    assert_in_range(kept, 2900, 3100);
+    usp_value *x = input(tensor_of(USP_FLOAT32, S(SIZE), threes, SIZE));
+    usp_value *rate = F32(USP_SCALAR, 0.25), *step = I32(USP_SCALAR, 5);
+    assert_ok(FETCH(usp_dropout(x, rate, 9, step),
+                    usp_dropout(usp_cast(x, USP_FLOAT64), rate, 9, step),
+                    usp_dropout(x, rate, 9, I32(USP_SCALAR, 6)), usp_dropout(x, rate, 10, step)));
+    check_tensor(&results[0], "float32[4001]", want, SIZE, __FILE__, __LINE__);
+    check_tensor(&results[1], "float64[4001]", want, SIZE, __FILE__, __LINE__);
+    assert_memory_not_equal(results[0].data, results[2].data, SIZE * sizeof(float));
+    assert_memory_not_equal(results[0].data, results[3].data, SIZE * sizeof(float));
+
+    x = F32(S(2), 7, INFINITY);
+    assert_value(usp_dropout(x, F64(USP_SCALAR, 0), 9, step), "float32[2]", 7, INFINITY);
+    assert_value(usp_dropout(x, F64(USP_SCALAR, 1), 9, step), "float32[2]", 0, 0);
+    assert_fails(FETCH(usp_dropout(x, F64(USP_SCALAR, 1.5), 9, step)), USP_EINVAL, "the rate 1.5");
+    assert_refused(usp_dropout(x, x, 9, step), "a float scalar as the rate");
+    assert_refused(usp_dropout(x, rate, 9, rate), "as the step");
+}
+
 static void every_row_is_tested(void **state)
 {
     (void)state;
     assert_rows_tested(false);
 }
 
-#define EACH_OP                                                                                  \
-    graph_test(summaries), graph_test(arithmetic), graph_test(broadcasting_matches_indexing),    \
-        graph_test(activations), graph_test(matmul), graph_test(comparisons_and_select),         \
-        graph_test(cast), graph_test(gather), graph_test(slices_and_joins), graph_test(reshape), \
-        graph_test(variables_and_order)
+#define EACH_OP                                                                                 \
+    graph_test(arithmetic), graph_test(broadcasting_matches_indexing), graph_test(activations), \
+        graph_test(matmul), graph_test(comparisons_and_select), graph_test(cast),               \
+        graph_test(gather), graph_test(slices_and_joins), graph_test(reshape),                  \
+        graph_test(variables_and_order), graph_test(math), graph_test(reductions),              \
+        graph_test(transpose), graph_test(dropout), graph_test(summaries)
 
 int main(void)
 {

@@ -1,0 +1,264 @@
+/* Puts optimizers together from the ops of ops/update.h. */
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "ops/update.h"
+
+#define CLIP_EPSILON 1e-6
+
+static usp_value *out_of_memory(usp_graph *graph, const char *what)
+{
+    usp_error err;
+    usp_no_memory(&err);
+    return usp_graph_fail(graph, what, &err);
+}
+
+static usp_graph *graph_of(usp_list values, usp_value *other)
+{
+    for (size_t i = 0; values.items && i < values.count; i++)
+        if (values.items[i])
+            return values.items[i]->node->graph;
+    return other ? other->node->graph : NULL;
+}
+
+/* A gradient as `scale` times `values`, which are rows if there are `ids`. */
+typedef struct parts {
+    usp_value *scale, *values, *ids;
+    bool sparse;
+} parts;
+
+static parts parts_of(usp_graph *graph, usp_value *gradient, bool merged)
+{
+    parts p = { .values = gradient };
+    p.sparse = usp_sparse_parts(gradient, &p.ids, &p.values);
+    bool clipped = p.values && p.values->node->op == &usp_update_ops[USP_ROW_SCALED];
+    p.scale = clipped ? p.values->node->inputs[1] : usp_scalar(graph, USP_FLOAT64, 1);
+    if (clipped) /* which has merged the rows */
+        p.values = p.values->node->inputs[0];
+    else if (p.sparse && merged)
+        usp_merge_rows(&p.ids, &p.values);
+    return p;
+}
+
+/* Returns what is wrong with one of the variables, or NULL. `seen` is by node id. */
+static const char *fault_of(usp_graph *graph, const usp_value *variable, bool *seen)
+{
+    if (variable->node->graph != graph)
+        return "belongs to another graph";
+    if (!usp_is_variable(variable))
+        return "is not a variable";
+    if (!usp_is_float(variable->type.dtype) || !usp_sizes_known(&variable->type))
+        return "is not float32 or float64 with known sizes";
+    if (seen[variable->node->id])
+        return "is listed twice";
+    seen[variable->node->id] = true;
+    return NULL;
+}
+
+static bool check_variables(usp_graph *graph, const char *what, usp_list variables)
+{
+    pthread_mutex_lock(&graph->lock);
+    bool *seen = calloc(graph->node_count + 1, sizeof *seen), ok = seen != NULL;
+    pthread_mutex_unlock(&graph->lock);
+    if (!seen)
+        out_of_memory(graph, what);
+    for (size_t i = 0; ok && i < variables.count; i++) {
+        const usp_value *variable = variables.items[i];
+        const char *fault = variable ? fault_of(graph, variable, seen) : NULL;
+        if (!variable)
+            usp_graph_refuse(graph, what, "variable %zu is NULL", i);
+        else if (fault)
+            usp_graph_refuse(graph, what, "'%s' %s", variable->node->name, fault);
+        ok = variable && !fault;
+    }
+    free(seen);
+    return ok;
+}
+
+static bool check_arguments(usp_graph *graph, const char *what, usp_list variables,
+                            usp_list gradients, const usp_value *rate)
+{
+    if (!graph)
+        return false;
+    if (!variables.count || variables.count != gradients.count || !variables.items ||
+        !gradients.items)
+        usp_graph_refuse(graph, what,
+                         "takes a gradient for each of one or more variables, not %zu for %zu",
+                         gradients.count, variables.count);
+    else if (!rate || !usp_is_float(rate->type.dtype) || rate->type.rank)
+        usp_graph_refuse(graph, what, "the rate is not a float32 or float64 scalar");
+    else
+        return check_variables(graph, what, variables);
+    return false;
+}
+
+/* Takes over `state`, an array from malloc. */
+static usp_value *finish(usp_graph *graph, usp_list updates, usp_value **state, size_t state_count,
+                         usp_value *const *resets)
+{
+    usp_optimizer optimizer = { usp_group(graph, (usp_list){ resets, state_count }), state,
+                                state_count };
+    if (!optimizer.reset) {
+        free(state);
+        return NULL;
+    }
+    return usp_node_add(&(usp_node_spec){ .op = &usp_update_ops[USP_ROW_OPTIMIZER],
+                                          .graph = graph,
+                                          .controls = updates,
+                                          .attrs = &optimizer,
+                                          .attrs_size = sizeof optimizer });
+}
+
+usp_value *usp_sgd(usp_list variables, usp_list gradients, usp_value *rate)
+{
+    usp_graph *graph = graph_of(variables, rate);
+    if (!check_arguments(graph, "sgd", variables, gradients, rate))
+        return NULL;
+    usp_value **updates = calloc(variables.count, sizeof(usp_value *));
+    if (!updates)
+        return out_of_memory(graph, "sgd");
+    for (size_t i = 0; i < variables.count; i++) {
+        parts g = parts_of(graph, gradients.items[i], false);
+        usp_value *inputs[] = { usp_reference(variables.items[i]), rate, g.scale, g.values, g.ids };
+        updates[i] = usp_apply(&usp_update_ops[USP_ROW_SGD], (usp_list){ inputs, 4 + g.sparse });
+    }
+    usp_value *optimizer = finish(graph, (usp_list){ updates, variables.count }, NULL, 0, NULL);
+    free(updates);
+    return optimizer;
+}
+
+/* A variable like `like`, named after it, or the int64 count of steps if that is NULL. */
+static usp_value *state_variable(usp_graph *graph, const char *prefix, const usp_value *like,
+                                 const char *suffix)
+{
+    char *name = NULL;
+    if (asprintf(&name, "%s/%s%s", prefix, like ? like->node->name : "", suffix) < 0)
+        return out_of_memory(graph, "adam");
+    usp_shape shape = USP_SCALAR;
+    for (; like && shape.rank < like->type.rank; shape.rank++)
+        shape.sizes[shape.rank] = like->type.shape[shape.rank];
+    usp_value *variable = usp_variable(graph, name, like ? like->type.dtype : USP_INT64, shape);
+    free(name);
+    return variable;
+}
+
+usp_value *usp_adam(const char *name, usp_list variables, usp_list gradients, usp_value *rate,
+                    usp_adam_options options)
+{
+    usp_graph *graph = graph_of(variables, rate);
+    if (!check_arguments(graph, "adam", variables, gradients, rate))
+        return NULL;
+    if (!name)
+        return usp_graph_refuse(graph, "adam", "no name given");
+    if (!(options.beta1 >= 0 && options.beta1 < 1 && options.beta2 >= 0 && options.beta2 < 1 &&
+          options.epsilon > 0))
+        return usp_graph_refuse(
+            graph, "adam",
+            "takes betas from 0 to below 1 and an epsilon above 0, not %g, %g and %g",
+            options.beta1, options.beta2, options.epsilon);
+
+    size_t count = variables.count, state_count = 1 + 2 * count;
+    usp_value **state = calloc(state_count, sizeof(usp_value *));
+    usp_value **updates = calloc(count + state_count, sizeof(usp_value *));
+    if (!state || !updates) {
+        free(state);
+        free(updates);
+        return out_of_memory(graph, "adam");
+    }
+    usp_value **resets = updates + count;
+    state[0] = state_variable(graph, name, NULL, "step");
+    for (size_t i = 0; i < count; i++) {
+        state[1 + 2 * i] = state_variable(graph, name, variables.items[i], "/exp_avg");
+        state[2 + 2 * i] = state_variable(graph, name, variables.items[i], "/exp_avg_sq");
+    }
+    for (size_t i = 0; i < state_count; i++)
+        resets[i] = usp_assign(state[i], usp_zeros_like(state[i]));
+
+    usp_value *step = usp_assign_add(state[0], usp_scalar(graph, USP_INT64, 1));
+    for (size_t i = 0; i < count; i++) {
+        parts g = parts_of(graph, gradients.items[i], true);
+        usp_value *w = usp_reference(variables.items[i]), *m = usp_reference(state[1 + 2 * i]);
+        usp_value *v = usp_reference(state[2 + 2 * i]);
+        usp_value *inputs[] = { w, m, v, step, rate, g.scale, g.values, g.ids };
+        updates[i] = usp_node_add(&(usp_node_spec){ .op = &usp_update_ops[USP_ROW_ADAM],
+                                                    .inputs = { inputs, 7 + g.sparse },
+                                                    .attrs = &options,
+                                                    .attrs_size = sizeof options });
+    }
+    usp_value *optimizer = finish(graph, (usp_list){ updates, count }, state, state_count, resets);
+    free(updates);
+    return optimizer;
+}
+
+static const usp_optimizer *optimizer_of(const usp_value *value, const char *what)
+{
+    if (value && value->node->op == &usp_update_ops[USP_ROW_OPTIMIZER])
+        return value->node->attrs;
+    if (value)
+        usp_graph_refuse(value->node->graph, what, "'%s' is not an optimizer", value->node->name);
+    return NULL;
+}
+
+usp_value *usp_optimizer_reset(usp_value *optimizer)
+{
+    const usp_optimizer *o = optimizer_of(optimizer, "optimizer_reset");
+    return o ? o->reset : NULL;
+}
+
+usp_list usp_optimizer_state(usp_value *optimizer)
+{
+    const usp_optimizer *o = optimizer_of(optimizer, "optimizer_state");
+    return o ? (usp_list){ o->state, o->state_count } : (usp_list){ 0 };
+}
+
+/* Leaves the gradients in `out`, the sparse ones merged. */
+static usp_value *global_norm(usp_graph *graph, usp_list gradients, usp_value **out)
+{
+    usp_value *total = usp_scalar(graph, USP_FLOAT64, 0);
+    for (size_t i = 0; i < gradients.count; i++) {
+        usp_value *values = out[i] = gradients.items ? gradients.items[i] : NULL, *ids = NULL;
+        if (usp_sparse_parts(out[i], &ids, &values)) {
+            usp_merge_rows(&ids, &values);
+            out[i] = usp_sparse_with(out[i], ids, values);
+        }
+        total = usp_add(total, usp_apply(&usp_update_ops[USP_ROW_SUM_SQUARES], USP_LIST(values)));
+    }
+    return usp_sqrt(total);
+}
+
+static usp_value *clip(usp_graph *graph, usp_list gradients, double limit, usp_value **out)
+{
+    if (!(limit > 0))
+        return usp_graph_refuse(graph, "clip_by_global_norm", "the limit %g is not above 0", limit);
+    usp_value *norm = global_norm(graph, gradients, out);
+    usp_value *padded = usp_add(norm, usp_scalar_like(norm, CLIP_EPSILON));
+    usp_value *ratio = usp_div(usp_scalar_like(norm, limit), padded);
+    usp_value *scale = usp_minimum(ratio, usp_scalar_like(norm, 1));
+    for (size_t i = 0; i < gradients.count; i++) {
+        usp_value *values = out[i], *ids = NULL;
+        bool sparse = usp_sparse_parts(out[i], &ids, &values);
+        values = usp_apply(&usp_update_ops[USP_ROW_SCALED], USP_LIST(values, scale));
+        out[i] = sparse ? usp_sparse_with(out[i], ids, values) : values;
+        if (!out[i])
+            return NULL;
+    }
+    return norm;
+}
+
+usp_value *usp_clip_by_global_norm(usp_list gradients, double limit, usp_value **out)
+{
+    usp_value *norm = clip(graph_of(gradients, NULL), gradients, limit, out);
+    for (size_t i = 0; !norm && i < gradients.count; i++)
+        out[i] = NULL;
+    return norm;
+}
+
+usp_value *usp_decayed_rate(double rate, double factor, usp_value *count, int64_t start,
+                            int64_t every)
+{
+    usp_decay decay = { rate, factor, start, every };
+    return usp_node_add(&(usp_node_spec){ .op = &usp_update_ops[USP_ROW_DECAY],
+                                          .inputs = USP_LIST(count),
+                                          .attrs = &decay,
+                                          .attrs_size = sizeof decay });
+}

@@ -1,0 +1,162 @@
+/* Two passes, each linear in the graph and neither recursive. The order of every sum follows from
+ * the order in which the nodes were built. */
+#include "src/graph/backprop.h"
+
+#include <stdlib.h>
+
+#include "src/core/buffer.h"
+#include "src/core/error.h"
+
+typedef struct flow {
+    bool varies; /* with some x */
+    usp_value *total;
+    usp_buffer sparse; /* of values that are not yet in `total` */
+} flow;
+
+typedef struct walk {
+    usp_graph *graph;
+    const usp_grad_sum *sum;
+    size_t node_count;  /* before any gradient was built */
+    size_t *first_flow; /* by node id */
+    flow *flows;        /* by value */
+    size_t flow_count;
+    usp_value **dy, **dx; /* these three serve one node at a time */
+    bool *wanted;
+} walk;
+
+static flow *flow_of(const walk *w, const usp_value *value)
+{
+    return &w->flows[w->first_flow[value->node->id] + value->index];
+}
+
+static size_t source_count(const usp_node *node)
+{
+    return node->input_count ? node->input_count : node->owner != node && node->op->grad;
+}
+
+static const usp_value *source(const usp_node *node, size_t i)
+{
+    return node->input_count ? node->inputs[i] : node->owner->outputs;
+}
+
+static bool out_of_memory(const walk *w)
+{
+    usp_error err;
+    usp_no_memory(&err);
+    usp_graph_fail(w->graph, "gradients", &err);
+    return false;
+}
+
+static bool allocate(walk *w)
+{
+    size_t widest = 1;
+    w->first_flow = calloc(w->node_count + 1, sizeof *w->first_flow);
+    if (!w->first_flow)
+        return out_of_memory(w);
+    for (size_t id = 0; id < w->node_count; id++) {
+        const usp_node *node = w->graph->nodes[id];
+        w->first_flow[id] = w->flow_count;
+        w->flow_count += node->output_count;
+        if (widest < node->input_count + node->output_count)
+            widest = node->input_count + node->output_count;
+    }
+    w->flows = calloc(w->flow_count + 1, sizeof *w->flows);
+    w->dy = calloc(widest, sizeof(usp_value *));
+    w->dx = calloc(widest, sizeof(usp_value *));
+    w->wanted = calloc(widest, sizeof *w->wanted);
+    return (w->flows && w->dy && w->dx && w->wanted) || out_of_memory(w);
+}
+
+static void mark_what_varies(const walk *w, usp_list xs)
+{
+    for (size_t i = 0; i < xs.count; i++)
+        flow_of(w, xs.items[i])->varies = true;
+    for (size_t id = 0; id < w->node_count; id++) {
+        const usp_node *node = w->graph->nodes[id];
+        bool varies = false;
+        for (size_t i = 0; !(node->op->flags & USP_OP_NO_GRAD) && i < source_count(node); i++)
+            varies |= flow_of(w, source(node, i))->varies;
+        for (size_t i = 0; varies && i < node->output_count; i++) {
+            usp_dtype dtype = node->outputs[i].type.dtype;
+            flow_of(w, &node->outputs[i])->varies |= dtype == USP_FLOAT32 || dtype == USP_FLOAT64;
+        }
+    }
+}
+
+static bool add_to(const walk *w, flow *f, usp_value *gradient)
+{
+    f->total = f->total ? w->sum->add(f->total, gradient) : gradient;
+    return f->total != NULL;
+}
+
+static bool receive(const walk *w, const usp_value *value, usp_value *gradient)
+{
+    flow *f = flow_of(w, value);
+    if (!w->sum->is_sparse(gradient))
+        return add_to(w, f, gradient);
+    return usp_buffer_append(&f->sparse, &gradient, sizeof(usp_value *)) || out_of_memory(w);
+}
+
+/* Every user of the node is younger, so its outputs have received all that they will. */
+static bool pass_through(const walk *w, const usp_node *node)
+{
+    bool flows = false, wanted = false;
+    for (size_t i = 0; i < node->output_count; i++) {
+        flow *f = flow_of(w, &node->outputs[i]);
+        usp_list sparse = { (usp_value **)f->sparse.data, f->sparse.size / sizeof(usp_value *) };
+        if (sparse.count && !add_to(w, f, w->sum->join(sparse)))
+            return false;
+        w->dy[i] = f->total;
+        flows |= f->total != NULL;
+    }
+    for (size_t i = 0; i < source_count(node); i++) {
+        w->dx[i] = NULL;
+        w->wanted[i] = flow_of(w, source(node, i))->varies;
+        wanted |= w->wanted[i];
+    }
+    if (!flows || !wanted || (node->op->flags & USP_OP_NO_GRAD))
+        return true;
+
+    if (node->op->grad)
+        node->op->grad(&(usp_grad_call){ node, w->dy, w->wanted, w->dx });
+    for (size_t i = 0; i < source_count(node); i++) {
+        const usp_value *input = source(node, i);
+        if (!w->wanted[i])
+            continue;
+        if (!w->dx[i]) {
+            usp_graph_refuse(w->graph, "gradients", "%s '%s' has no gradient for its input '%s'",
+                             node->op->name, node->name, input->node->name);
+            return false;
+        }
+        if (!receive(w, input, w->dx[i]))
+            return false;
+    }
+    return true;
+}
+
+bool usp_backprop(usp_list ys, usp_value *const *dys, usp_list xs, usp_value **dxs,
+                  const usp_grad_sum *sum)
+{
+    walk w = { .graph = ys.items[0]->node->graph, .sum = sum };
+    pthread_mutex_lock(&w.graph->lock);
+    w.node_count = w.graph->node_count;
+    bool ok = allocate(&w);
+    if (ok)
+        mark_what_varies(&w, xs);
+    for (size_t i = 0; ok && i < ys.count; i++)
+        ok = receive(&w, ys.items[i], dys[i]);
+    for (size_t id = w.node_count; ok && id-- > 0;)
+        ok = pass_through(&w, w.graph->nodes[id]);
+    pthread_mutex_unlock(&w.graph->lock);
+
+    for (size_t i = 0; i < xs.count; i++)
+        dxs[i] = ok ? flow_of(&w, xs.items[i])->total : NULL;
+    for (size_t i = 0; w.flows && i < w.flow_count; i++)
+        usp_buffer_clear(&w.flows[i].sparse);
+    free(w.first_flow);
+    free(w.flows);
+    free(w.dy);
+    free(w.dx);
+    free(w.wanted);
+    return ok;
+}

@@ -1,0 +1,109 @@
+#include "tests/graph/gradient_cases.h"
+
+#include <unspool/gradients.h>
+
+#define S USP_SHAPE
+#define REAL(number) usp_scalar(graph, USP_FLOAT64, number)
+#define INTS(shape, ...) usp_constant(graph, TENSOR(USP_INT32, shape, __VA_ARGS__))
+
+#define FORMULA(name, formula)                   \
+    static usp_value *name##_case(usp_value **x) \
+    {                                            \
+        return formula;                          \
+    }
+
+FORMULA(add, usp_add(x[0], x[1]))
+FORMULA(sub, usp_sub(x[0], x[1]))
+FORMULA(mul, usp_mul(x[0], x[1]))
+FORMULA(mul_self, usp_mul(x[0], x[0]))
+FORMULA(div, usp_div(x[0], usp_add(x[1], REAL(2))))
+FORMULA(maximum, usp_maximum(x[0], x[1]))
+FORMULA(minimum, usp_minimum(x[0], x[1]))
+FORMULA(neg, usp_neg(x[0]))
+FORMULA(sqrt, usp_sqrt(usp_add(x[0], REAL(2))))
+FORMULA(square, usp_square(x[0]))
+FORMULA(exp, usp_exp(x[0]))
+FORMULA(log, usp_log(usp_add(x[0], REAL(2))))
+FORMULA(tanh, usp_tanh(x[0]))
+FORMULA(sigmoid, usp_sigmoid(x[0]))
+FORMULA(relu, usp_relu(x[0]))
+FORMULA(cast, usp_cast(x[0], USP_FLOAT64))
+FORMULA(select, usp_select(usp_less(x[0], REAL(0)), usp_mul(x[0], x[1]), x[2]))
+FORMULA(matmul, usp_matmul(x[0], x[1]))
+FORMULA(matmul_a, usp_matmul_transposed(x[0], true, x[1], false))
+FORMULA(matmul_b, usp_matmul_transposed(x[0], false, x[1], true))
+FORMULA(matmul_ab, usp_matmul_transposed(x[0], true, x[1], true))
+FORMULA(gather, usp_gather(x[0], INTS(S(2, 2), 3, 0, 3, 1)))
+FORMULA(gathers,
+        usp_mul(usp_gather(x[0], INTS(S(2, 2), 3, 0, 3, 1)), usp_gather(x[0], INTS(USP_SCALAR, 3))))
+FORMULA(tied, usp_matmul_transposed(usp_gather(x[0], INTS(S(2), 2, 2)), false, x[0], true))
+FORMULA(slice, usp_slice(x[0], -2, 1, 2))
+FORMULA(rest, usp_slice(x[0], 1, 1, USP_ANY))
+FORMULA(at, usp_at(x[0], -2, 2))
+FORMULA(concat, usp_concat(USP_LIST(x[0], x[1], x[0]), -1))
+FORMULA(reshape, usp_reshape(x[0], S(USP_ANY, 4)))
+FORMULA(transpose, usp_transpose(x[0], (int[]){ 1, 2, 0 }))
+FORMULA(sum, usp_reduce_sum(x[0], 1))
+FORMULA(sum_all, usp_reduce_sum(x[0], USP_ALL_AXES))
+FORMULA(mean, usp_reduce_mean(x[0], -1))
+FORMULA(mean_first, usp_reduce_mean(x[0], 0))
+FORMULA(after, usp_after(USP_LIST(REAL(0)), x[0]))
+FORMULA(dropout, usp_dropout(x[0], REAL(0.4), 7, INTS(USP_SCALAR, 3)))
+
+static usp_value *split_case(usp_value **x)
+{
+    usp_value *parts[3];
+    usp_split(x[0], -1, 3, parts);
+    return usp_mul(parts[0], parts[2]);
+}
+
+const gradient_case gradient_cases[] = {
+    { "add", add_case, 2, { { 2, { 2, 3 } }, { 2, { 2, 3 } } } },
+    { "add", add_case, 2, { { 3, { 2, 1, 3 } }, { 2, { 4, 1 } } } },
+    { "sub", sub_case, 2, { { 2, { 1, 3 } }, { 2, { 2, 1 } } } },
+    { "mul", mul_case, 2, { { 0 }, { 2, { 2, 3 } } } },
+    { "mul", mul_case, 2, { { 4, { 2, 1, 2, 1 } }, { 4, { 1, 3, 1, 2 } } } },
+    { "mul", mul_self_case, 1, { { 2, { 1, 3 } } } },
+    { "div", div_case, 2, { { 2, { 2, 1 } }, { 1, { 3 } } } },
+    { "maximum", maximum_case, 2, { { 2, { 4, 1 } }, { 1, { 3 } } } },
+    { "minimum", minimum_case, 2, { { 2, { 4, 1 } }, { 1, { 3 } } } },
+    { "neg", neg_case, 1, { { 1, { 5 } } } },
+    { "sqrt", sqrt_case, 1, { { 1, { 5 } } } },
+    { "square", square_case, 1, { { 1, { 5 } } } },
+    { "exp", exp_case, 1, { { 1, { 5 } } } },
+    { "log", log_case, 1, { { 1, { 5 } } } },
+    { "tanh", tanh_case, 1, { { 1, { 5 } } } },
+    { "sigmoid", sigmoid_case, 1, { { 1, { 5 } } } },
+    { "relu", relu_case, 1, { { 1, { 12 } } } },
+    { "cast", cast_case, 1, { { 1, { 5 } } } },
+    { "select", select_case, 3, { { 2, { 8, 1 } }, { 1, { 3 } }, { 0 } } },
+    { "matmul", matmul_case, 2, { { 2, { 2, 3 } }, { 2, { 3, 4 } } } },
+    { "matmul", matmul_a_case, 2, { { 2, { 3, 2 } }, { 2, { 3, 4 } } } },
+    { "matmul", matmul_b_case, 2, { { 2, { 2, 3 } }, { 2, { 4, 3 } } } },
+    { "matmul", matmul_ab_case, 2, { { 2, { 3, 2 } }, { 2, { 4, 3 } } } },
+    { "gather", gather_case, 1, { { 1, { 5 } } } },
+    { "gather", gathers_case, 1, { { 3, { 4, 2, 3 } } } },
+    { "gather", tied_case, 1, { { 2, { 4, 3 } } } },
+    { "slice", slice_case, 1, { { 3, { 2, 4, 3 } } } },
+    { "slice", rest_case, 1, { { 2, { 2, 4 } } } },
+    { "at", at_case, 1, { { 3, { 2, 4, 3 } } } },
+    { "split", split_case, 1, { { 2, { 2, 6 } } } },
+    { "concat", concat_case, 2, { { 2, { 2, 3 } }, { 2, { 2, 1 } } } },
+    { "reshape", reshape_case, 1, { { 3, { 2, 3, 2 } } } },
+    { "transpose", transpose_case, 1, { { 3, { 2, 3, 4 } } } },
+    { "reduce_sum", sum_case, 1, { { 3, { 2, 3, 4 } } } },
+    { "reduce_sum", sum_all_case, 1, { { 2, { 3, 4 } } } },
+    { "reduce_mean", mean_case, 1, { { 2, { 3, 4 } } } },
+    { "reduce_mean", mean_first_case, 1, { { 2, { 3, 4 } } } },
+    { "after", after_case, 1, { { 1, { 3 } } } },
+    { "dropout", dropout_case, 1, { { 2, { 3, 5 } } } },
+    { 0 },
+};
+
+const gradient_exemption gradient_exemptions[] = {
+    { "read", "its input is a variable: see a_reread_variable_is_the_variable" },
+    { "merge_rows", "made by clipping and Adam, which test_optimizers compares with PyTorch" },
+    { "sum_squares", "made by clipping" },
+    { "scaled", "made by clipping" },
+    { 0 },
+};
