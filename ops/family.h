@@ -16,6 +16,7 @@ extern const usp_op usp_summary_ops[];
 extern const usp_op usp_dropout_ops[], usp_gradient_ops[], usp_math_ops[], usp_reduce_ops[],
     usp_sparse_ops[], usp_transpose_ops[], usp_update_ops[];
 extern const usp_op *const usp_op_families[];
+extern const usp_op usp_cross_entropy_ops[], usp_recurrent_ops[];
 
 #define USP_DTYPE_LIMIT (USP_STRING + 1) /* the size of a table by dtype */
 

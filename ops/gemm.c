@@ -6,7 +6,7 @@
 #include <string.h>
 
 /* Each tile packs its own operands, so smaller ones would waste time. */
-#define LONGEST_SIDE 512
+#define LONGEST_SIDE 1024
 #define WORTH_SHARING 2e6 /* multiplications */
 #define SIDE_STEP 8
 

@@ -43,3 +43,11 @@ generated/summary.pb-c.c: ops/summary.proto
 		$(PROTOC_C) --proto_path=$(srcdir)/ops --c_out=generated $(srcdir)/ops/summary.proto
 generated/summary.pb-c.h: generated/summary.pb-c.c ;
 $(libgraph_la_OBJECTS): generated/summary.pb-c.h
+
+pkginclude_HEADERS += include/unspool/nn.h
+libgraph_la_SOURCES += \
+	ops/nn/cross_entropy.c \
+	ops/nn/float32.c ops/nn/float64.c ops/nn/fma.c \
+	ops/nn/formulas.h ops/nn/kernels.h ops/nn/plain.h \
+	ops/nn/recurrent.c \
+	ops/nn/segment.c ops/nn/segment.h

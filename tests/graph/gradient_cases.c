@@ -1,6 +1,7 @@
 #include "tests/graph/gradient_cases.h"
 
 #include <unspool/gradients.h>
+#include <unspool/nn.h>
 
 #define S USP_SHAPE
 #define REAL(number) usp_scalar(graph, USP_FLOAT64, number)
@@ -57,6 +58,36 @@ static usp_value *split_case(usp_value **x)
     return usp_mul(parts[0], parts[2]);
 }
 
+/* Three rows: one that is reset midway, one that starts anew and is cut short, and an idle one. */
+static usp_value *layer_case(usp_value **x, bool lstm)
+{
+    usp_rnn_inputs in = { x[0],      x[1],           x[2], x[3], x[4], .h = x[5], .reset_h = x[6],
+                          .c = x[7], .reset_c = x[8] };
+    in.length = INTS(S(3), 3, 2, 3);
+    in.position = INTS(S(3, 3), 7, 0, 1, 0, 1, 2, -1, -1, -1);
+    usp_rnn_outputs out = lstm ? usp_lstm(&in) : usp_gru(&in);
+    usp_value *parts[] = { usp_reshape(out.y, S(3, 6)), out.h, out.c };
+    return usp_concat((usp_list){ parts, lstm ? 3 : 2 }, 1);
+}
+
+/* Only some of the inputs and outputs have a gradient. */
+static usp_value *last_c_case(usp_value **x)
+{
+    usp_value *bias = usp_constant(graph, TENSOR(USP_FLOAT64, S(4), 0.5, 1, -1, 0));
+    return usp_lstm(
+               &(usp_rnn_inputs){ x[0], usp_reshape(bias, S(4, 1)), x[1], bias, .bias_hh = bias })
+        .c;
+}
+
+FORMULA(lstm, layer_case(x, true))
+FORMULA(gru, layer_case(x, false))
+
+static usp_value *cross_entropy_case(usp_value **x)
+{
+    usp_loss loss = usp_softmax_cross_entropy(x[0], INTS(S(2, 2), 4, USP_NO_TARGET, 0, 2));
+    return usp_div(loss.sum, loss.count);
+}
+
 const gradient_case gradient_cases[] = {
     { "add", add_case, 2, { { 2, { 2, 3 } }, { 2, { 2, 3 } } } },
     { "add", add_case, 2, { { 3, { 2, 1, 3 } }, { 2, { 4, 1 } } } },
@@ -97,6 +128,30 @@ const gradient_case gradient_cases[] = {
     { "reduce_mean", mean_first_case, 1, { { 2, { 3, 4 } } } },
     { "after", after_case, 1, { { 1, { 3 } } } },
     { "dropout", dropout_case, 1, { { 2, { 3, 5 } } } },
+    { "lstm",
+      lstm_case,
+      9,
+      { { 3, { 3, 3, 4 } },
+        { 2, { 8, 4 } },
+        { 2, { 8, 2 } },
+        { 1, { 8 } },
+        { 1, { 8 } },
+        { 2, { 3, 2 } },
+        { 1, { 2 } },
+        { 2, { 3, 2 } },
+        { 1, { 2 } } } },
+    { "lstm", last_c_case, 2, { { 3, { 2, 3, 1 } }, { 2, { 4, 1 } } } },
+    { "gru",
+      gru_case,
+      7,
+      { { 3, { 3, 3, 4 } },
+        { 2, { 6, 4 } },
+        { 2, { 6, 2 } },
+        { 1, { 6 } },
+        { 1, { 6 } },
+        { 2, { 3, 2 } },
+        { 1, { 2 } } } },
+    { "softmax_cross_entropy", cross_entropy_case, 1, { { 3, { 2, 2, 5 } } } },
     { 0 },
 };
 

@@ -5,7 +5,7 @@
 
 #include "tests/graph/fixture.h"
 
-#define MOST_CASE_INPUTS 8
+#define MOST_CASE_INPUTS 9
 
 /* `build` gets one float64 input per shape, of numbers from -1 to 1, and yields one float64 tensor.
  * It is called twice: with the sizes known while building, and with none known. */

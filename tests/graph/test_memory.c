@@ -1,5 +1,6 @@
 /* The linker sends the library's allocations here, to be counted or failed. */
 #include <unspool/input_ops.h>
+#include <unspool/nn.h>
 #include <unspool/optimizers.h>
 
 #include "tests/graph/fixture.h"
@@ -50,6 +51,29 @@ static void a_repeated_run_allocates_nothing(void **state)
         assert_ok(FETCH(y, x)); /* another plan in between */
         assert_true(i ? allocations == 0 : allocations > 0);
     }
+}
+
+static void scratch_memory_is_checked_and_kept(void **state)
+{
+    (void)state;
+    usp_value *w = usp_constant(graph, TENSOR(USP_FLOAT32, S(3, 1), 0, 0, 0));
+    usp_value *bias = usp_reshape(w, S(3)),
+              *h = usp_constant(graph, TENSOR(USP_FLOAT32, S(1, 1), 8));
+    usp_rnn_inputs in = { usp_reshape(w, S(1, 3, 1)), w, w, bias, bias, .h = h };
+    usp_value *last = usp_gru(&in).h;
+    for (size_t n = 1, seen = 1; seen + 1 >= n; n++) {
+        usp_session_free(session);
+        assert_ok(usp_session_new(graph, &session, &test_err));
+        allocations = 0;
+        fail_at = n;
+        usp_status st = FETCH(last);
+        seen = allocations;
+        fail_at = 0;
+        assert_int_equal(st, seen >= n ? USP_ENOMEM : USP_OK);
+    }
+    allocations = 0;
+    assert_value(last, "float32[1,1]", 1); /* halved at each step */
+    assert_int_equal(allocations, 0);
 }
 
 static void a_chain_reuses_its_buffers(void **state)
@@ -257,6 +281,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         graph_test(a_repeated_run_allocates_nothing),
+        graph_test(scratch_memory_is_checked_and_kept),
         graph_test(a_chain_reuses_its_buffers),
         graph_test(a_step_of_a_stream_allocates_nothing),
         graph_test(each_allocation_may_fail),

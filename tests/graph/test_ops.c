@@ -2,6 +2,7 @@
  * while building, and on placeholders whose every size is unknown. */
 #include <math.h>
 #include <unspool/gradients.h>
+#include <unspool/nn.h>
 #include <unspool/summary.h>
 
 #include "src/core/tensor.h"
@@ -383,6 +384,21 @@ static void dropout(void **state)
     assert_refused(usp_dropout(x, rate, 9, rate), "as the step");
 }
 
+/* With weights of 0, each sigmoid is a half and each candidate state 0. test_nn.c has the rest. */
+static void fused_layers(void **state)
+{
+    (void)state;
+    usp_value *zeros = F32(S(4, 1), 0, 0, 0, 0), *bias = usp_reshape(zeros, S(4));
+    usp_value *x = F32(S(1, 2, 1), 5, 6), *start = F32(S(1, 1), 8);
+    usp_rnn_inputs in = { x, zeros, zeros, bias, bias, .c = start };
+    assert_value(usp_lstm(&in).c, "float32[1,1]", 2);
+    zeros = usp_slice(zeros, 0, 0, 3);
+    bias = usp_slice(bias, 0, 0, 3);
+    in = (usp_rnn_inputs){ x, zeros, zeros, bias, bias, .h = start };
+    assert_value(usp_gru(&in).y, "float32[1,2,1]", 4, 2);
+    assert_value(usp_softmax_cross_entropy(bias, I32(USP_SCALAR, 1)).sum, "float32[]", log(3));
+}
+
 static void every_row_is_tested(void **state)
 {
     (void)state;
@@ -394,7 +410,8 @@ static void every_row_is_tested(void **state)
         graph_test(matmul), graph_test(comparisons_and_select), graph_test(cast),               \
         graph_test(gather), graph_test(slices_and_joins), graph_test(reshape),                  \
         graph_test(variables_and_order), graph_test(math), graph_test(reductions),              \
-        graph_test(transpose), graph_test(dropout), graph_test(summaries)
+        graph_test(transpose), graph_test(dropout), graph_test(summaries),                      \
+        graph_test(fused_layers)
 
 int main(void)
 {
