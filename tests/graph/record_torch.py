@@ -6,6 +6,7 @@ Inputs are multiples of 1/16, which float32 holds exactly. Results are computed 
 """
 
 import json
+from itertools import pairwise
 
 import torch
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
@@ -32,14 +33,14 @@ def run_packed(module, x, state, reset, position):
         filled = sum(p >= 0 for p in positions)
         starts = [t for t in range(filled) if t == 0 or positions[t] == 0]
         last, pieces = [s[row : row + 1] for s in state], []
-        for start, end in zip(starts, [*starts[1:], filled]):
+        for start, end in pairwise([*starts, filled]):
             if positions[start] == 0:
                 last = [r[None] for r in reset]
             y, last = run_module(module, x[row : row + 1, start:end], last)
             pieces.append(y)
         rows.append(torch.cat([*pieces, torch.zeros(1, STEPS - filled, HIDDEN)], 1))
         lasts.append(last)
-    return torch.cat(rows), [torch.cat(parts) for parts in zip(*lasts)]
+    return torch.cat(rows), [torch.cat(parts) for parts in zip(*lasts, strict=True)]
 
 
 def case(op, inputs, outputs):
@@ -50,7 +51,10 @@ def case(op, inputs, outputs):
     parts = {"inputs": inputs, "outputs": outputs, "factors": factors, "gradients": gradients}
     return {"op": op} | {
         part: {
-            name: {"shape": list(value.shape), "data": [round(x, 13) for x in value.flatten().tolist()]}
+            name: {
+                "shape": list(value.shape),
+                "data": [round(x, 13) for x in value.flatten().tolist()],
+            }
             for name, value in values.items()
         }
         for part, values in parts.items()
@@ -69,10 +73,10 @@ def layer(op, mode):
     reset = [torch.zeros(HIDDEN).double() for _ in names]
     if mode != "bare":
         state = [draw(BATCH, HIDDEN) for _ in names]
-        inputs |= dict(zip(names, state))
+        inputs |= dict(zip(names, state, strict=True))
     if mode == "reset":
         reset = [draw(HIDDEN) for _ in names]
-        inputs |= {"reset_" + name: value for name, value in zip(names, reset)}
+        inputs |= {"reset_" + name: value for name, value in zip(names, reset, strict=True)}
 
     if mode == "bare":
         y, last = run_module(module, x, state)
@@ -85,7 +89,7 @@ def layer(op, mode):
         position = [[5, 6, 0, 1], [0, 0, 1, -1], [-1, -1, -1, -1]]
         inputs["position"] = torch.tensor(position)
         y, last = run_packed(module, x, state, reset, position)
-    return case(op, inputs, {"y": y} | dict(zip(names, last)))
+    return case(op, inputs, {"y": y} | dict(zip(names, last, strict=True)))
 
 
 def cross_entropy(scale):

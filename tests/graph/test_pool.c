@@ -116,12 +116,57 @@ static void a_large_product_is_put_together_from_tiles(void **state)
     }
 }
 
+enum { SIDE = 130 };
+
+typedef struct runner {
+    pthread_t thread;
+    usp_value *x, *product;
+    float number;
+    int wrong;
+    float in[SIDE * SIDE], out[SIDE * SIDE];
+} runner;
+
+static void *run_products(void *argument)
+{
+    runner *r = argument;
+    usp_tensor in = { .dtype = USP_FLOAT32, .rank = 2, .shape = { SIDE, SIDE }, .data = r->in };
+    usp_tensor out = { .dtype = USP_FLOAT32, .rank = 2, .shape = { SIDE, SIDE }, .data = r->out };
+    usp_run request = { &(usp_feed){ r->x, &in }, 1, .fetches = USP_LIST(r->product) };
+    for (int turn = 0; turn < 10; turn++) {
+        r->number++;
+        for (int i = 0; i < SIDE * SIDE; i++)
+            r->in[i] = r->number;
+        r->wrong += usp_session_run(session, &request, &out, 0, NULL) != USP_OK;
+        for (int i = 0; i < SIDE * SIDE; i++)
+            r->wrong += r->out[i] != SIDE * r->number * r->number;
+    }
+    return NULL;
+}
+
+static void concurrent_runs_share_the_threads(void **state)
+{
+    (void)state;
+    static runner runners[CALLERS];
+    usp_value *x = usp_placeholder(graph, "x", USP_FLOAT32, S(SIDE, SIDE));
+    usp_value *product = usp_matmul(x, x);
+    assert_ok(usp_session_set_threads(session, 3, &test_err));
+    for (int i = 0; i < CALLERS; i++) {
+        runners[i] = (runner){ .x = x, .product = product, .number = 10 * (float)i };
+        assert_ok(usp_thread_start(&runners[i].thread, run_products, &runners[i], &test_err));
+    }
+    for (int i = 0; i < CALLERS; i++)
+        pthread_join(runners[i].thread, NULL);
+    for (int i = 0; i < CALLERS; i++)
+        assert_int_equal(runners[i].wrong, 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(concurrent_loops_run_each_tile_once),
         graph_test(a_session_has_the_threads_that_it_is_given),
         graph_test(a_large_product_is_put_together_from_tiles),
+        graph_test(concurrent_runs_share_the_threads),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
