@@ -1,6 +1,7 @@
 /* Puts optimizers together from the ops of ops/update.h. */
 #include <stdio.h>
 #include <stdlib.h>
+#include <unspool/optimizers.h>
 
 #include "ops/update.h"
 
@@ -174,6 +175,7 @@ usp_value *usp_adam(const char *name, usp_list variables, usp_list gradients, us
     for (size_t i = 0; i < state_count; i++)
         resets[i] = usp_assign(state[i], usp_zeros_like(state[i]));
 
+    usp_moments moments = { options.beta1, options.beta2, options.epsilon };
     usp_value *step = usp_assign_add(state[0], usp_scalar(graph, USP_INT64, 1));
     for (size_t i = 0; i < count; i++) {
         parts g = parts_of(graph, gradients.items[i], true);
@@ -182,8 +184,8 @@ usp_value *usp_adam(const char *name, usp_list variables, usp_list gradients, us
         usp_value *inputs[] = { w, m, v, step, rate, g.scale, g.values, g.ids };
         updates[i] = usp_node_add(&(usp_node_spec){ .op = &usp_update_ops[USP_ROW_ADAM],
                                                     .inputs = { inputs, 7 + g.sparse },
-                                                    .attrs = &options,
-                                                    .attrs_size = sizeof options });
+                                                    .attrs = &moments,
+                                                    .attrs_size = sizeof moments });
     }
     usp_value *optimizer = finish(graph, (usp_list){ updates, count }, state, state_count, resets);
     free(updates);

@@ -122,7 +122,7 @@ static usp_status adam_run(usp_call *call, usp_error *err)
     usp_status st = begin(call, &u, wmv, err);
     if (st != USP_OK)
         return st;
-    const usp_adam_options *options = call->attrs;
+    const usp_moments *options = call->attrs;
     usp_step_sizes sizes = { .scale = usp_real_of(u.scale),
                              .rate = usp_real_of(u.rate) / (1 - pow(options->beta1, (double)step)),
                              .adam = *options,

@@ -2,20 +2,22 @@
 #ifndef USP_OPS_UPDATE_H
 #define USP_OPS_UPDATE_H
 
-#include <unspool/optimizers.h>
-
 #include "ops/gradient.h"
 
 /* The rows of usp_update_ops, with their inputs. `rate` and `scale` are float64 scalars, and a
  * gradient is one tensor, or rows and then ids. */
 enum {
-    USP_ROW_SGD,  /* reference, rate, scale, gradient */
-    USP_ROW_ADAM, /* three references, step, rate, scale, merged gradient; usp_adam_options */
+    USP_ROW_SGD,         /* reference, rate, scale, gradient */
+    USP_ROW_ADAM,        /* three references, step, rate, scale, merged gradient; usp_moments */
     USP_ROW_SUM_SQUARES, /* x; yields float64 */
     USP_ROW_SCALED,      /* x, scale */
     USP_ROW_DECAY,       /* count; usp_decay */
     USP_ROW_OPTIMIZER,   /* none: the updates are its controls; usp_optimizer */
 };
+
+typedef struct usp_moments {
+    double beta1, beta2, epsilon;
+} usp_moments;
 
 typedef struct usp_decay {
     double rate, factor;
@@ -31,7 +33,7 @@ typedef struct usp_optimizer {
 typedef struct usp_step_sizes {
     double scale; /* of the gradient */
     double rate;  /* for Adam, over the first moment's bias correction */
-    usp_adam_options adam;
+    usp_moments adam;
     double root; /* of the second moment's bias correction */
 } usp_step_sizes;
 

@@ -1,6 +1,6 @@
 """Records what PyTorch's optimizers do to a small model, for test_optimizers.c.
 
-    python record_optimizers.py > optimizers.json
+python record_optimizers.py > optimizers.json
 """
 
 import json

@@ -40,6 +40,7 @@ static bool graph_has(const char *row, size_t from_id)
 static void check_input(const char *row, usp_value *loss, usp_tensor *input, usp_value *gradient)
 {
     usp_tensor got;
+    assert_non_null(input);
     assert_ok(FETCH(gradient));
     assert_ok(usp_tensor_copy(results, &got, &test_err));
     assert_string_equal(usp_tensor_text(&got).text, usp_tensor_text(input).text);
@@ -227,7 +228,7 @@ static void a_gradient_of_the_wrong_size_fails_the_run(void **state)
                         usp_reshape(x, S(1, USP_ANY)), usp_gather(x, ids),
                         usp_add(x, F32(S(2, 1), 1, 2)) };
     const usp_tensor *wrong = TENSOR(USP_FLOAT32, S(1, 3), 1, 2, 3);
-    for (size_t i = 0; i < sizeof ys / sizeof *ys; i++) {
+    for (size_t i = 0; i < sizeof ys / sizeof(usp_value *); i++) {
         usp_value *d[2];
         usp_gradients(ys[i], USP_LIST(x, ys[i]), d);
         feed(d[1], i < 4 ? wrong : TENSOR(USP_FLOAT32, S(2, 3), 1, 2, 3, 4, 5, 6));
