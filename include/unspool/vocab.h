@@ -6,6 +6,7 @@
 #define UNSPOOL_VOCAB_H
 
 #include <unspool/base.h>
+#include <unspool/text.h>
 
 typedef struct usp_vocab usp_vocab;
 
@@ -24,5 +25,12 @@ USP_API usp_string usp_vocab_token(const usp_vocab *vocab, int32_t id);
 
 /* The id of exactly these bytes, or -1. */
 USP_API int32_t usp_vocab_find(const usp_vocab *vocab, const char *token, size_t size);
+
+/* The tokens that a pipeline makes of one record's text: a vector of int32, or float32 for floats.
+ * `tokens` is a USP_TOKENS_..., and `vocab` may be NULL unless they are chars or words.
+ * Ownership: `out` is yours until usp_tensor_free().
+ * Errors:    USP_ERECORD says why the text is a bad record; USP_EINVAL; USP_ENOMEM. */
+USP_API usp_status usp_text_tokens(int64_t tokens, const usp_vocab *vocab, const char *text,
+                                   size_t size, usp_tensor *out, usp_error *err);
 
 #endif

@@ -7,3 +7,4 @@ libstream_la_SOURCES += \
 	readers/tokenizers/vocab.c readers/tokenizers/vocab.h \
 	readers/tokenizers/word_table.c readers/tokenizers/word_table.h \
 	readers/tokenizers/words.c readers/tokenizers/words.h
+libstream_la_SOURCES += readers/tokenizers/text_tokens.c
