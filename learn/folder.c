@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "src/core/error.h"
+#include "src/core/file.h"
 
 enum { OPEN_FOLDERS = 16 };
 
@@ -104,4 +105,21 @@ usp_status usp_folder_sync(const char *path, usp_error *err)
     if (nftw(path, sync_entry, OPEN_FOLDERS, FTW_DEPTH | FTW_PHYS) == 0)
         return USP_OK;
     return usp_fail_errno(err, path, "write");
+}
+
+usp_status usp_file_copy(const char *from, const char *to, usp_error *err)
+{
+    int fd;
+    int64_t found;
+    usp_status st = usp_file_open(AT_FDCWD, from, &fd, &found, err);
+    if (st != USP_OK)
+        return st;
+    size_t size = found > 0 ? (size_t)found : 0;
+    void *data = malloc(size + 1);
+    st = data ? usp_file_read_at(from, fd, data, size, 0, err) : usp_no_memory(err);
+    close(fd);
+    if (st == USP_OK)
+        st = usp_file_replace(to, data, size, err);
+    free(data);
+    return st;
 }

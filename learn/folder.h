@@ -15,6 +15,9 @@ typedef usp_status usp_folder_visitor(void *context, const char *name, usp_error
 usp_status usp_folder_list(const char *path, usp_folder_visitor *visit, void *context,
                            usp_error *err);
 
+/* Replaces `to` atomically. */
+usp_status usp_file_copy(const char *from, const char *to, usp_error *err);
+
 /* A folder and all that is in it, following no link. Removing what is not there succeeds. */
 usp_status usp_folder_remove(const char *path, usp_error *err);
 usp_status usp_folder_sync(const char *path, usp_error *err);

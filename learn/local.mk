@@ -1,4 +1,4 @@
-# Optimizers, monitors and event files. They are part of libgraph.
+# Optimizers, monitors, event files, the language model and its trainer. They are part of libgraph.
 
 pkginclude_HEADERS += include/unspool/monitors.h
 
@@ -16,3 +16,15 @@ libgraph_la_SOURCES += \
 
 pkginclude_HEADERS += include/unspool/optimizers.h
 libgraph_la_SOURCES += learn/optimizers.c
+
+pkginclude_HEADERS += include/unspool/model.h include/unspool/trainer.h
+libgraph_la_SOURCES += \
+	learn/model.c learn/model.h \
+	learn/model_files.c learn/model_files.h \
+	learn/network.c learn/network.h \
+	learn/safetensors.c learn/safetensors.h \
+	learn/sample.c \
+	learn/train_options.c learn/train_options.h \
+	learn/trainer.c learn/trainer.h \
+	learn/trainer_checkpoint.c learn/trainer_graph.c learn/trainer_open.c
+libgraph_la_LIBADD += $(JSON_LIBS)

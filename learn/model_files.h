@@ -1,0 +1,36 @@
+/* The files of a model's directory, and the settings in their metadata. docs/models.md has both. */
+#ifndef USP_LEARN_MODEL_FILES_H
+#define USP_LEARN_MODEL_FILES_H
+
+#include "learn/safetensors.h"
+#include "learn/train_options.h"
+
+typedef struct usp_model_files {
+    char *folder, *weights, *vocab, *checkpoint, *lock, *best;
+} usp_model_files;
+
+/* Clear them whether this succeeds or not. */
+usp_status usp_model_files_name(const char *folder, usp_model_files *out, usp_error *err);
+void usp_model_files_clear(usp_model_files *files);
+
+static inline bool usp_tokens_have_vocab(int64_t tokens)
+{
+    return tokens == USP_TOKENS_CHARS || tokens == USP_TOKENS_WORDS;
+}
+
+/* What a model's file says of it. Its strings are borrowed. */
+typedef struct usp_model_settings {
+    usp_options stream;
+    usp_train_options train; /* only those of the architecture */
+    int64_t classes;
+    uint64_t vocab_hash; /* 0 for none */
+} usp_model_settings;
+
+uint64_t usp_vocab_hash(const usp_vocab *vocab);
+
+/* A new object, or NULL when out of memory. */
+json_t *usp_model_settings_pack(const usp_model_settings *settings);
+usp_status usp_model_settings_unpack(const usp_safetensors *file, usp_model_settings *out,
+                                     usp_error *err);
+
+#endif

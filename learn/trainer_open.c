@@ -1,0 +1,298 @@
+/* From a directory and options to a trainer that is ready for its next step. Nothing in the
+ * directory is replaced until all has been checked. */
+#include <fcntl.h>
+#include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
+#include <sys/file.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "learn/folder.h"
+#include "learn/trainer.h"
+#include "src/core/error.h"
+
+typedef struct opening {
+    usp_trainer *trainer;
+    const char *const *paths;
+    size_t path_count;
+    usp_safetensors checkpoint; /* with no header if there is none */
+} opening;
+
+static usp_status take_options(usp_trainer *trainer, const usp_options *given,
+                               const usp_train_options *options, usp_error *err)
+{
+    usp_options *stream = &trainer->settings.stream;
+    usp_train_options *train = &trainer->settings.train;
+    usp_options_init(stream, sizeof *stream);
+    if (given && given->size != sizeof *given)
+        return usp_fail(err, USP_EINVAL,
+                        "the options did not come from usp_options_init(), or are newer than this "
+                        "library");
+    if (given)
+        *stream = *given;
+    stream->targets = true;
+    usp_status st = usp_train_options_take(options, train, err);
+    if (st != USP_OK)
+        return st;
+    if ((train->valid && !(train->valid = trainer->valid = strdup(train->valid))) ||
+        (stream->encoding && !(stream->encoding = trainer->encoding = strdup(stream->encoding))))
+        return usp_no_memory(err);
+
+    bool builds = usp_tokens_have_vocab(stream->tokens) && !stream->vocab;
+    if (stream->tokens == USP_TOKENS_FLOATS)
+        return usp_fail(err, USP_EINVAL, "a language model needs ids, so not --tokens floats");
+    if (train->vocab_size && !builds && stream->tokens != USP_TOKENS_INTS)
+        return usp_fail(err, USP_EINVAL,
+                        "--vocab-size is for --tokens ints, or chars and words with no --vocab");
+    if (builds && train->vocab_size == 1)
+        return usp_fail(err, USP_EINVAL, "--vocab-size must be at least 2, for <unk> and <eos>");
+    return USP_OK;
+}
+
+/* Finds the files without a vocabulary, and reads none of them. */
+static usp_status probe(const usp_trainer *trainer, const char *const *paths, size_t count,
+                        int64_t *bytes, usp_error *err)
+{
+    usp_options options = trainer->settings.stream;
+    options.warn = NULL;
+    if (usp_tokens_have_vocab(options.tokens) && !options.vocab)
+        options.tokens = USP_TOKENS_BYTES;
+    usp_pipeline *pipeline;
+    usp_status st = usp_pipeline_open(paths, count, &options, &pipeline, err);
+    if (st != USP_OK)
+        return st;
+    *bytes = usp_pipeline_progress(pipeline)->bytes_total;
+    usp_pipeline_free(pipeline);
+    if (*bytes < 0)
+        return usp_fail(err, USP_EINVAL, "%s: training reads its text again, so it takes no pipe",
+                        count == 1 ? paths[0] : "an input");
+    return *bytes ? USP_OK : usp_fail(err, USP_EDATA, "%s: there is no text in it", paths[0]);
+}
+
+static usp_status lock_folder(usp_trainer *trainer, usp_error *err)
+{
+    usp_status st = usp_folder_make(trainer->files.folder, err);
+    if (st != USP_OK)
+        return st;
+    trainer->lock = open(trainer->files.lock, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0666);
+    if (trainer->lock < 0)
+        return usp_fail_errno(err, trainer->files.folder, "write");
+    /* A trainer that was just killed needs a moment to let go. */
+    for (int tries = 25; flock(trainer->lock, LOCK_EX | LOCK_NB) != 0; tries--) {
+        if (errno != EWOULDBLOCK)
+            return usp_fail_errno(err, trainer->files.folder, "lock");
+        if (!tries)
+            return usp_fail(err, USP_ESTATE,
+                            "%s: locked: another trainer is running in this directory",
+                            trainer->files.folder);
+        nanosleep(&(struct timespec){ .tv_nsec = 20000000 }, NULL);
+    }
+    return USP_OK;
+}
+
+static usp_status read_folder(opening *o, usp_error *err)
+{
+    usp_trainer *trainer = o->trainer;
+    const usp_model_files *files = &trainer->files;
+    usp_safetensors model;
+    usp_error cause;
+    usp_status found = usp_safetensors_read(files->weights, &model, &cause);
+    usp_safetensors_clear(&model);
+
+    usp_status st = usp_safetensors_read(files->checkpoint, &o->checkpoint, err);
+    if (st == USP_ENOTFOUND && found == USP_ENOTFOUND)
+        return USP_OK;
+    if (st == USP_ENOTFOUND)
+        return usp_fail(
+            err, USP_EMISMATCH,
+            "%s: it has a model but no checkpoint to resume from; use another --model-dir",
+            files->folder);
+    if (st != USP_OK)
+        return st;
+    if (found != USP_OK && found != USP_ENOTFOUND)
+        return usp_fail(err, found, "%s; if you remove it, the checkpoint gives it back",
+                        cause.message);
+    return usp_checkpoint_step(&o->checkpoint, &trainer->step, err);
+}
+
+/* With no checkpoint, a vocabulary in the directory may be the user's. */
+static usp_status keep_vocab(const opening *o, const usp_vocab *vocab, usp_error *err)
+{
+    const char *path = o->trainer->files.vocab;
+    usp_vocab *there = NULL;
+    usp_status st = o->checkpoint.header ? USP_ENOTFOUND : usp_vocab_load(path, &there, err);
+    if (st == USP_ENOTFOUND)
+        return usp_vocab_save(vocab, path, err);
+    if (st == USP_OK && usp_vocab_hash(there) != usp_vocab_hash(vocab))
+        st = usp_fail(err, USP_EMISMATCH,
+                      "%s: it is not this run's vocabulary; name it with --vocab, or remove it",
+                      path);
+    usp_vocab_free(there);
+    return st;
+}
+
+static usp_status choose_vocab(const opening *o, usp_error *err)
+{
+    usp_trainer *trainer = o->trainer;
+    usp_model_settings *settings = &trainer->settings;
+    const usp_train_options *train = &settings->train;
+    const char *path =
+        settings->stream.vocab || !trainer->step ? settings->stream.vocab : trainer->files.vocab;
+    usp_options quiet = settings->stream;
+    quiet.warn = NULL; /* training will give the same warnings */
+    usp_vocab *vocab = NULL;
+    usp_status st = path ? usp_vocab_load(path, &vocab, err)
+                         : usp_vocab_build(o->paths, o->path_count, &quiet, train->vocab_size,
+                                           train->report, train->context, &vocab, err);
+    if (st != USP_OK)
+        return st;
+    uint64_t hash = usp_vocab_hash(vocab);
+    if (trainer->step && hash != settings->vocab_hash)
+        st = usp_fail(err, USP_EMISMATCH, "%s: not the vocabulary that %s was made with", path,
+                      trainer->files.folder);
+    else if (usp_vocab_size(vocab) > USP_MAX_CLASSES)
+        st = usp_fail(err, USP_EINVAL, "the vocabulary has %d entries, over the limit of 2^24",
+                      usp_vocab_size(vocab));
+    else if (!trainer->step || path != trainer->files.vocab)
+        st = keep_vocab(o, vocab, err);
+    settings->classes = usp_vocab_size(vocab);
+    settings->vocab_hash = hash;
+    settings->stream.vocab = trainer->files.vocab;
+    usp_vocab_free(vocab);
+    return st;
+}
+
+/* One pass over the ids, so that a wrong one is named before any training. */
+static usp_status count_ids(const opening *o, usp_error *err)
+{
+    usp_model_settings *settings = &o->trainer->settings;
+    const usp_train_options *train = &settings->train;
+    usp_options options = settings->stream;
+    options.pack = options.shuffle = false;
+    options.epochs = 1;
+    options.warn = NULL;
+    int32_t highest = 0;
+    usp_pipeline *pipeline;
+    usp_status st = usp_pipeline_open(o->paths, o->path_count, &options, &pipeline, err);
+    for (usp_batch *batch; st == USP_OK; usp_batch_release(batch)) {
+        st = usp_pipeline_next(pipeline, USP_FOREVER, &batch, err);
+        if (st != USP_OK)
+            break;
+        st = usp_batch_check_ids(batch, train->vocab_size ? train->vocab_size : USP_MAX_CLASSES,
+                                 &highest, err);
+        if (st == USP_OK && train->report &&
+            !train->report(train->context, usp_pipeline_progress(pipeline)))
+            st = usp_fail(err, USP_ECANCELLED, "the count of the ids was stopped");
+    }
+    usp_pipeline_free(pipeline);
+    settings->classes = train->vocab_size ? train->vocab_size : (int64_t)highest + 1;
+    return st == USP_END ? USP_OK : st;
+}
+
+static usp_status find_classes(const opening *o, usp_error *err)
+{
+    usp_trainer *trainer = o->trainer;
+    usp_model_settings *settings = &trainer->settings, saved = { .classes = 256 };
+    usp_status st = trainer->step ? usp_trainer_compare(trainer, &o->checkpoint, err) : USP_OK;
+    if (st == USP_OK && trainer->step)
+        st = usp_model_settings_unpack(&o->checkpoint, &saved, err);
+    if (st != USP_OK)
+        return st;
+    settings->classes = saved.classes;
+    settings->vocab_hash = saved.vocab_hash;
+    if (usp_tokens_have_vocab(settings->stream.tokens))
+        return choose_vocab(o, err);
+    return settings->stream.tokens == USP_TOKENS_INTS && !trainer->step ? count_ids(o, err)
+                                                                        : USP_OK;
+}
+
+static usp_status assemble(const opening *o, usp_error *err)
+{
+    usp_trainer *trainer = o->trainer;
+    const usp_model_settings *settings = &trainer->settings;
+    usp_status st =
+        usp_pipeline_open(o->paths, o->path_count, &settings->stream, &trainer->pipeline, err);
+    if (st == USP_OK)
+        st = usp_trainer_describe(trainer, err);
+    if (st == USP_OK)
+        st = usp_graph_new(&trainer->graph, err);
+    if (st == USP_OK)
+        st = usp_network_declare(&trainer->network, trainer->graph, &settings->train,
+                                 settings->classes, err);
+    if (st == USP_OK)
+        st = usp_network_add_states(&trainer->network, trainer->pipeline, err);
+    if (st == USP_OK)
+        st = usp_trainer_build(trainer, err);
+    if (st != USP_OK)
+        return st;
+    if (trainer->step)
+        return usp_trainer_restore(trainer, &o->checkpoint, err);
+    st = usp_network_draw(&trainer->network, trainer->graph, trainer->session,
+                          settings->stream.seed, settings->train.init, err);
+    const usp_run reset = { .targets = USP_LIST(trainer->reset) };
+    return st == USP_OK ? usp_session_run(trainer->session, &reset, NULL, USP_FOREVER, err) : st;
+}
+
+usp_status usp_trainer_open(const char *model_dir, const char *const *paths, size_t path_count,
+                            const usp_options *stream, const usp_train_options *options,
+                            usp_trainer **out, usp_error *err)
+{
+    usp_trainer *trainer = calloc(1, sizeof *trainer);
+    *out = NULL;
+    if (!trainer)
+        return usp_no_memory(err);
+    trainer->lock = -1;
+    trainer->saved_step = trainer->published_step = USP_NO_STEP;
+    trainer->validations = (usp_validations){ USP_NO_STEP, NAN, USP_NO_STEP, NAN };
+
+    opening o = { .trainer = trainer, .paths = paths, .path_count = path_count };
+    int64_t bytes;
+    usp_status st = usp_model_files_name(model_dir, &trainer->files, err);
+    if (st == USP_OK)
+        st = take_options(trainer, stream, options, err);
+    if (st == USP_OK)
+        st = probe(trainer, paths, path_count, &bytes, err);
+    if (st == USP_OK && trainer->valid)
+        st = probe(trainer, &trainer->settings.train.valid, 1, &trainer->valid_bytes, err);
+    if (st == USP_OK)
+        st = lock_folder(trainer, err);
+    if (st == USP_OK)
+        st = read_folder(&o, err);
+    if (st == USP_OK)
+        st = find_classes(&o, err);
+    if (st == USP_OK)
+        st = assemble(&o, err);
+    if (st == USP_OK)
+        st = usp_trainer_watch(trainer, err);
+    usp_safetensors_clear(&o.checkpoint);
+    if (st == USP_OK)
+        *out = trainer;
+    else
+        usp_trainer_free(trainer);
+    return st;
+}
+
+void usp_trainer_free(usp_trainer *trainer)
+{
+    if (!trainer)
+        return;
+    usp_monitor_set_free(trainer->set);
+    for (size_t i = 0; i < USP_OWN_MONITORS; i++)
+        usp_monitor_free(trainer->own[i]);
+    usp_event_writer_free(trainer->events);
+    usp_buffer_clear(&trainer->monitors);
+    usp_buffer_clear(&trainer->monitors_saved);
+    usp_session_free(trainer->session);
+    usp_graph_free(trainer->graph);
+    usp_buffer_clear(&trainer->variables);
+    usp_pipeline_free(trainer->pipeline);
+    json_decref(trainer->metadata);
+    json_decref(trainer->recipe);
+    free(trainer->valid);
+    free(trainer->encoding);
+    usp_model_files_clear(&trainer->files);
+    if (trainer->lock >= 0)
+        close(trainer->lock);
+    free(trainer);
+}
