@@ -1,6 +1,7 @@
 #include "cli/args.h"
 
 #include <errno.h>
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -23,26 +24,37 @@ static size_t count_flags(const cli_command *command)
     return count;
 }
 
-static const cli_flag *find_flag(const cli_command *command, const char *name)
+static bool flag_at(const cli_command *command, size_t index, cli_flag *flag)
 {
-    for (size_t i = 0; i < count_flags(command); i++)
-        if (strcmp(command->flags[i].name, name) == 0)
-            return &command->flags[i];
-    return NULL;
+    size_t own = count_flags(command);
+    if (index >= own)
+        return command->more_flags && command->more_flags(index - own, flag);
+    *flag = command->flags[index];
+    return true;
 }
 
-static const usp_option_info *find_option(const char *name)
+/* Each gives an index, or -1. A flag is found by its name, or else by its letter. */
+static int find_flag(const cli_command *command, const char *name, char letter, cli_flag *flag)
+{
+    for (int i = 0; flag_at(command, (size_t)i, flag); i++)
+        if (name ? strcmp(flag->name, name) == 0 : flag->letter == letter)
+            return i;
+    return -1;
+}
+
+static int find_option(const char *name)
 {
     const usp_option_info *option;
-    for (size_t i = 0; (option = usp_option_at(i)); i++)
+    for (int i = 0; (option = usp_option_at((size_t)i)); i++)
         if (strcmp(option->name, name) == 0)
-            break;
-    return option;
+            return i;
+    return -1;
 }
 
 static bool takes_option(const cli_command *command, const char *name)
 {
-    return command->takes && command->takes(name) && !find_flag(command, name);
+    cli_flag flag;
+    return command->takes && command->takes(name) && find_flag(command, name, 0, &flag) < 0;
 }
 
 /* Whether `typed` is the start of `name`, allowing _ for -. */
@@ -59,9 +71,10 @@ static usp_status fail_unknown(const cli_command *command, const char *word, con
 {
     const char *meant = NULL;
     const usp_option_info *option;
-    for (size_t i = 0; !meant && i < count_flags(command); i++)
-        if (resembles(name, command->flags[i].name))
-            meant = command->flags[i].name;
+    cli_flag flag;
+    for (size_t i = 0; !meant && flag_at(command, i, &flag); i++)
+        if (resembles(name, flag.name))
+            meant = flag.name;
     for (size_t i = 0; !meant && (option = usp_option_at(i)); i++)
         if (takes_option(command, option->name) && resembles(name, option->name))
             meant = option->name;
@@ -83,30 +96,30 @@ static usp_status parse_flag(cli_args *args, const char *word, const char *next,
     if (value)
         value++;
 
-    const cli_flag *flag = is_long ? find_flag(command, name) : NULL;
-    for (size_t i = 0; !is_long && i < count_flags(command); i++)
-        if (command->flags[i].letter == start[0] && !start[1])
-            flag = &command->flags[i];
-    const usp_option_info *option =
-        is_long && takes_option(command, name) ? find_option(name) : NULL;
-    if (!flag && !option)
+    cli_flag flag = { 0 };
+    int own =
+        is_long || !start[1] ? find_flag(command, is_long ? name : NULL, start[0], &flag) : -1;
+    int option = is_long && takes_option(command, name) ? find_option(name) : -1;
+    if (own < 0 && option < 0)
         return fail_unknown(command, word, name, err);
 
-    const char *argument = flag ? flag->argument : option->argument;
-    if (flag && !argument && value)
+    const char *argument = own >= 0 ? flag.argument : usp_option_at((size_t)option)->argument;
+    if (own >= 0 && !argument && value)
         return usp_error_set(err, USP_EINVAL, "--%s takes no value", name);
     if (!argument && !value)
         value = "true";
     *used_next = !value && next && strncmp(next, "--", 2) != 0;
     if (*used_next)
         value = next;
-    if (!value || !*value)
+    if (!value || (!*value && !(argument && strcmp(argument, "TEXT") == 0)))
         return usp_error_set(err, USP_EINVAL, "%s%s needs a value: %s", is_long ? "--" : "-", name,
                              argument ? argument : "true|false");
-    if (!flag)
-        return usp_options_set(&args->options, name, value, err);
-    args->values[flag - command->flags] = value;
-    return USP_OK;
+    if (own >= 0) {
+        args->values[own] = value;
+        return USP_OK;
+    }
+    args->option_values[option] = value;
+    return usp_options_set(&args->options, name, value, err);
 }
 
 usp_status args_parse(const cli_command *command, int argc, char **argv, cli_args *args,
@@ -136,7 +149,10 @@ usp_status args_parse(const cli_command *command, int argc, char **argv, cli_arg
             i += used_next;
         }
     }
-    if (!args->file_count)
+    if (command->no_files && args->file_count)
+        return usp_error_set(err, USP_EINVAL, "%s takes only flags, not \"%s\"", command->name,
+                             args->files[0]);
+    if (!command->no_files && !args->file_count)
         return usp_error_set(err, USP_EINVAL, "%s needs a FILE%s", command->name,
                              command->takes ? ", or - for standard input" : "");
     return USP_OK;
@@ -154,6 +170,29 @@ usp_status args_count(const cli_args *args, size_t flag, int64_t *count, usp_err
                              args->command->flags[flag].name, text);
     *count = value;
     return USP_OK;
+}
+
+usp_status args_number(const cli_args *args, size_t flag, double *number, usp_error *err)
+{
+    const char *text = args->values[flag];
+    if (!text)
+        return USP_OK;
+    char *end;
+    double value = strtod(text, &end);
+    if (*end || !isfinite(value) || value < 0)
+        return usp_error_set(err, USP_EINVAL, "--%s takes a number, 0 or more, not \"%s\"",
+                             args->command->flags[flag].name, text);
+    *number = value;
+    return USP_OK;
+}
+
+usp_status args_apply_options(const cli_args *args, usp_options *options, usp_error *err)
+{
+    usp_status st = USP_OK;
+    for (size_t i = 0; st == USP_OK && usp_option_at(i); i++)
+        if (args->option_values[i])
+            st = usp_options_set(options, usp_option_at(i)->name, args->option_values[i], err);
+    return st;
 }
 
 static void print_flag(const cli_flag *flag)
@@ -188,8 +227,9 @@ void args_print_help(const cli_command *command)
 {
     output_printf("Usage: unspool %s %s\n\n%s\n\nFlags:\n", command->name, command->usage,
                   command->description);
-    for (size_t i = 0; i < count_flags(command); i++)
-        print_flag(&command->flags[i]);
+    cli_flag flag;
+    for (size_t i = 0; flag_at(command, i, &flag); i++)
+        print_flag(&flag);
 
     usp_options defaults;
     usp_options_init(&defaults, sizeof defaults);
@@ -200,7 +240,8 @@ void args_print_help(const cli_command *command)
         char value[MAX_NAME], shown[4 * MAX_NAME];
         usp_options_get(&defaults, option->name, value, sizeof value);
         usp_escape(value, strlen(value), shown, sizeof shown);
-        print_flag(&(cli_flag){ option->name, 0, option->argument, shown, option->help });
+        print_flag(&(cli_flag){ option->name, 0, option->argument,
+                                command->other_defaults ? NULL : shown, option->help });
     }
     print_flag(&(cli_flag){ .name = "help", .letter = 'h', .help = "show this help" });
     output_printf("\nExample:\n  %s\n", command->example);

@@ -11,6 +11,12 @@ usp_status args_parse(const cli_command *command, int argc, char **argv, cli_arg
 /* Reads one of the command's own flags as a count. If it is unset, *count stays as it was. */
 usp_status args_count(const cli_args *args, size_t flag, int64_t *count, usp_error *err);
 
+/* The same for a finite number, 0 or more. */
+usp_status args_number(const cli_args *args, size_t flag, double *number, usp_error *err);
+
+/* Sets the stream options that were typed, and leaves the others. */
+usp_status args_apply_options(const cli_args *args, usp_options *options, usp_error *err);
+
 void args_print_help(const cli_command *command);
 
 /* For cli_command.takes. */

@@ -1,7 +1,4 @@
 /* unspool batch: the stream on standard output, with a checkpoint. */
-#include <inttypes.h>
-#include <signal.h>
-#include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 #include <unspool/pipeline.h>
@@ -111,15 +108,9 @@ static usp_status stream(batch_job *job, int64_t step, usp_error *err)
 
 static void report_totals(const batch_job *job)
 {
-    char resumed[48] = "", note[96];
-    if (job->meter.first.steps)
-        (void)snprintf(resumed, sizeof resumed, "; resumed at step %" PRId64,
-                       job->meter.first.steps);
-    int number = signals_caught();
-    (void)snprintf(note, sizeof note, "%s%s%s", resumed, number ? "; stopped by " : "",
-                   number ? number == SIGINT ? "SIGINT" : "SIGTERM" : "");
     const usp_progress *totals = usp_pipeline_progress(job->pipeline);
-    report_count(totals->steps, "batch", "batches", totals, note);
+    report_count(totals->steps, "batch", "batches", totals,
+                 report_run_note(job->meter.first.steps).text);
 }
 
 static usp_status run_job(batch_job *job, int64_t epochs, usp_error *err)

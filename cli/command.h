@@ -5,6 +5,7 @@
 #include <unspool/options.h>
 
 #define CLI_MAX_FLAGS 8
+#define CLI_MAX_VALUES 32 /* of all of a command's flags, and of the stream options */
 
 /* A flag of the command's own. It hides a stream option of the same name. */
 typedef struct cli_flag {
@@ -17,10 +18,12 @@ typedef struct cli_flag {
 
 typedef struct cli_args {
     const struct cli_command *command;
-    const char *const *files; /* at least one */
+    const char *const *files; /* at least one, unless the command has `no_files` */
     size_t file_count;
     usp_options options;
-    const char *values[CLI_MAX_FLAGS]; /* by index in `flags`; NULL if unset and with no default */
+    const char *option_values[CLI_MAX_VALUES]; /* as typed, by index in the table; NULL if unset */
+    /* By index in `flags`, NULL if unset and with no default; then `more_flags`, NULL if unset. */
+    const char *values[CLI_MAX_VALUES];
     bool help;
 } cli_args;
 
@@ -31,10 +34,21 @@ typedef struct cli_command {
     const char *description;
     const char *example;
     cli_flag flags[CLI_MAX_FLAGS];
+    bool (*more_flags)(size_t index, cli_flag *flag); /* may be NULL; false past the last */
     bool (*takes)(const char *option); /* which stream options apply; NULL for none */
+    bool other_defaults; /* than those of the stream options, so the help shows none */
+    bool no_files;
     usp_status (*run)(cli_args *args, usp_error *err);
+
+    /* If set, it stands for all but the name and summary, and returns only on failure. */
+    usp_status (*hand_over)(char **argv, usp_error *err);
 } cli_command;
 
 extern const cli_command cli_batch, cli_peek, cli_state, cli_vocab;
+extern const cli_command cli_train, cli_eval, cli_sample;
+
+#define CLI_TRAIN_SUMMARY "train a recurrent language model, and resume exactly"
+#define CLI_EVAL_SUMMARY "measure a model's perplexity on text"
+#define CLI_SAMPLE_SUMMARY "write text with a model"
 
 #endif

@@ -1,5 +1,6 @@
-bin_PROGRAMS += unspool
-unspool_SOURCES = \
+# The two programs differ in the commands that need a model; cli/hand_over.c says why.
+bin_PROGRAMS += unspool unspool-learn
+cli_sources = \
 	cli/args.c cli/args.h \
 	cli/batch.c \
 	cli/command.h \
@@ -15,4 +16,8 @@ unspool_SOURCES = \
 	cli/signals.c cli/signals.h \
 	cli/state.c \
 	cli/vocab.c
+
+unspool_SOURCES = $(cli_sources) cli/hand_over.c
 unspool_LDADD = libstream.la $(JSON_LIBS)
+unspool_learn_SOURCES = $(cli_sources) cli/eval.c cli/sample.c cli/train.c
+unspool_learn_LDADD = libgraph.la libstream.la $(BLAS_LIBS)

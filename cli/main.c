@@ -11,8 +11,10 @@
 
 enum { EXIT_DONE, EXIT_FAILED, EXIT_USAGE };
 
-static const cli_command *const commands[] = { &cli_batch, &cli_peek, &cli_vocab, &cli_state,
-                                               NULL };
+static const cli_command *const commands[] = { &cli_batch, &cli_peek, &cli_vocab,  &cli_state,
+                                               &cli_train, &cli_eval, &cli_sample, NULL };
+
+#define COMMAND_NAMES "batch, peek, vocab, state, train, eval or sample"
 
 static const cli_command *find_command(const char *name)
 {
@@ -28,7 +30,7 @@ static void print_help(void)
                   "Streams large text files into unrolled batches for recurrent models.\n\n"
                   "Commands:\n");
     for (const cli_command *const *command = commands; *command; command++)
-        output_printf("  %-7s%s\n", (*command)->name, (*command)->summary);
+        output_printf("  %-8s%s\n", (*command)->name, (*command)->summary);
     output_printf("\n'unspool COMMAND --help' lists a command's flags, and 'unspool --version'\n"
                   "shows the version. Exit status: 0 done, 1 failed, 2 wrong usage, 128 + n after\n"
                   "signal n.\n\nExample:\n  %s\n",
@@ -49,23 +51,26 @@ static usp_status run_command(const cli_command *command, int argc, char **argv,
     return command->run(&args, err);
 }
 
+static bool asks_for_help(const char *word)
+{
+    return strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0 || strcmp(word, "help") == 0;
+}
+
 static usp_status run_without_command(int argc, char **argv, usp_error *err)
 {
     if (argc < 2)
-        return usp_error_set(err, USP_EINVAL, "a command is needed: batch, peek, vocab or state");
+        return usp_error_set(err, USP_EINVAL, "a command is needed: " COMMAND_NAMES);
     const char *word = argv[1];
     if (strcmp(word, "--version") == 0) {
         output_printf("unspool %s\n", usp_version());
-    } else if (strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0 ||
-               strcmp(word, "help") == 0) {
+    } else if (asks_for_help(word)) {
         const cli_command *topic = argc > 2 ? find_command(argv[2]) : NULL;
         if (topic)
             args_print_help(topic);
         else
             print_help();
     } else {
-        return usp_error_set(err, USP_EINVAL,
-                             "\"%s\" is not a command: start with batch, peek, vocab or state",
+        return usp_error_set(err, USP_EINVAL, "\"%s\" is not a command: start with " COMMAND_NAMES,
                              word);
     }
     return USP_OK;
@@ -103,10 +108,13 @@ int main(int argc, char **argv)
 {
     hold_standard_descriptors();
     usp_error err;
+    const cli_command *command = argc > 1 ? find_command(argv[1]) : NULL;
+    const cli_command *topic = argc > 2 && asks_for_help(argv[1]) ? find_command(argv[2]) : command;
+    if (topic && topic->hand_over)
+        return conclude(topic, topic->hand_over(argv, &err), &err);
     if (signals_start(&err) != USP_OK)
         return conclude(NULL, err.status, &err);
 
-    const cli_command *command = argc > 1 ? find_command(argv[1]) : NULL;
     usp_status st = command ? run_command(command, argc - 2, argv + 2, &err)
                             : run_without_command(argc, argv, &err);
     /* The good output before a failure is still delivered. */

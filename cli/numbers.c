@@ -102,3 +102,17 @@ numbers_text numbers_size(double bytes)
     (void)snprintf(out.text, sizeof out.text, "%.*f %s", unit ? 1 : 0, bytes, units[unit]);
     return out;
 }
+
+numbers_text numbers_grouped(int64_t value)
+{
+    char digits[NUMBERS_ROOM];
+    const char *end = numbers_int(digits, value);
+    numbers_text out = { "" };
+    char *to = out.text;
+    for (const char *digit = digits; digit < end; digit++) {
+        if (digit > digits && (end - digit) % 3 == 0)
+            *to++ = ',';
+        *to++ = *digit;
+    }
+    return out;
+}

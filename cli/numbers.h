@@ -21,6 +21,9 @@ typedef struct numbers_text {
     char text[32];
 } numbers_text;
 
+/* Such as "1,234,567", for a number that is not negative. */
+numbers_text numbers_grouped(int64_t value);
+
 /* Such as "512 B" or "1.5 GB". */
 numbers_text numbers_size(double bytes);
 

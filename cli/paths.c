@@ -115,6 +115,24 @@ usp_status paths_check_state(const cli_args *args, const char *path, usp_error *
     return USP_OK;
 }
 
+usp_status paths_check_folder(const cli_args *args, const char *valid, const char *folder,
+                              usp_error *err)
+{
+    /* What would be made first: a file in the folder, or the first missing part of its path. */
+    char path[PATH_MAX];
+    (void)snprintf(path, sizeof path, "%s/checkpoint", folder);
+    for (char *slash; access(split_path(path).folder, F_OK) != 0 && (slash = strrchr(path, '/'));)
+        *slash = '\0';
+    const char *input = find_future_input(args, path);
+    if (!input && valid)
+        input = find_future_input(&(cli_args){ .files = &valid, .file_count = 1 }, path);
+    if (input)
+        return usp_error_set(err, USP_EINVAL,
+                             "--model-dir %s would be among the inputs (%s): choose another path",
+                             folder, input);
+    return USP_OK;
+}
+
 usp_status paths_check_output(const cli_args *args, const char *path, usp_error *err)
 {
     path_parts target = split_path(path);

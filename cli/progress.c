@@ -14,6 +14,7 @@ progress_meter progress_start(const usp_progress *first, int64_t epochs, int64_t
 {
     double now = signals_now();
     return (progress_meter){ .visible = isatty(STDERR_FILENO),
+                             .label = "",
                              .epochs = epochs,
                              .last_step = last_step,
                              .first = *first,
@@ -68,6 +69,12 @@ static bool in_background(void)
 
 void progress_update(progress_meter *meter, const usp_progress *now)
 {
+    progress_update_with(meter, now, now->epoch, NULL);
+}
+
+void progress_update_with(progress_meter *meter, const usp_progress *now, int64_t epoch_shown,
+                          const char *pace)
+{
     double time = signals_now();
     if (!meter->visible || time < meter->due_at || in_background())
         return;
@@ -88,13 +95,16 @@ void progress_update(progress_meter *meter, const usp_progress *now)
     if (end.share >= 0)
         (void)snprintf(share, sizeof share, "%d%%, ", (int)(100 * end.share));
     if (meter->epochs != 1)
-        (void)snprintf(epoch, sizeof epoch, "epoch %" PRId64 ", ", now->epoch);
+        (void)snprintf(epoch, sizeof epoch, "epoch %" PRId64 ", ", epoch_shown);
     if (now->steps)
         (void)snprintf(step, sizeof step, "step %" PRId64 ", ", now->steps);
     if (end.seconds_left >= 0)
         format_time_left(end.seconds_left, left, sizeof left);
     double rate = bytes > first_bytes ? (bytes - first_bytes) / seconds : 0;
-    (void)snprintf(line, sizeof line, "%s%s%s%s, %s/s%s", share, epoch, step,
-                   numbers_size(bytes).text, numbers_size(rate).text, left);
+    char reading[80];
+    (void)snprintf(reading, sizeof reading, "%s, %s/s", numbers_size(bytes).text,
+                   numbers_size(rate).text);
+    (void)snprintf(line, sizeof line, "%s%s%s%s%s%s", meter->label, share, epoch, step,
+                   pace ? pace : reading, left);
     report_status(line);
 }

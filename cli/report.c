@@ -1,6 +1,7 @@
 #include "cli/report.h"
 
 #include <inttypes.h>
+#include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
@@ -8,6 +9,7 @@
 #include <unistd.h>
 
 #include "cli/output.h"
+#include "cli/signals.h"
 
 enum { MAX_STATUS = 160, MAX_LINE = 2048 };
 
@@ -64,4 +66,16 @@ void report_count(int64_t made, const char *one, const char *many, const usp_pro
                 made, made == 1 ? one : many, totals->sequences, plural(totals->sequences),
                 totals->tokens, plural(totals->tokens), totals->skipped, plural(totals->skipped),
                 totals->replaced, note);
+}
+
+report_note report_run_note(int64_t first_step)
+{
+    char resumed[48] = "";
+    if (first_step)
+        (void)snprintf(resumed, sizeof resumed, "; resumed at step %" PRId64, first_step);
+    int number = signals_caught();
+    report_note note;
+    (void)snprintf(note.text, sizeof note.text, "%s%s%s", resumed, number ? "; stopped by " : "",
+                   number ? number == SIGINT ? "SIGINT" : "SIGTERM" : "");
+    return note;
 }

@@ -14,6 +14,13 @@ void report_warning(void *context, const char *message);
 void report_count(int64_t made, const char *one, const char *many, const usp_progress *totals,
                   const char *note);
 
+typedef struct report_note {
+    char text[96];
+} report_note;
+
+/* For the closing count: "; resumed at step 5; stopped by SIGINT", as far as either is so. */
+report_note report_run_note(int64_t first_step);
+
 /* Replaces the status line with this ASCII text, cut to the terminal's width. "" removes it. */
 void report_status(const char *text);
 
