@@ -1,14 +1,22 @@
-/* OpenBLAS's bits vary with its thread count and with the sizes of a call. So it gets one thread,
- * and tiles of the result that depend on the shapes alone. */
+/* Chooses between panels.c and OpenBLAS, whose bits vary with its thread count and with the sizes
+ * of a call. So it gets one thread, and tiles of the result that depend on the shapes alone. */
 #include "ops/gemm.h"
 
 #include <cblas.h>
 #include <string.h>
+#include <strings.h>
+
+#include "ops/family.h"
+#include "ops/panels.h"
+#include "src/core/cpu.h"
 
 /* Each tile packs its own operands, so smaller ones would waste time. */
 #define LONGEST_SIDE 1024
 #define WORTH_SHARING 2e6 /* multiplications */
 #define SIDE_STEP 8
+#define LEAST_SIDE 16 /* that is worth packing into panels */
+
+static bool blas_is_wider; /* it uses AVX-512 */
 
 typedef struct tiling {
     const usp_product *product;
@@ -25,6 +33,15 @@ static void halve(tiling *t)
 {
     size_t *side = t->rows >= t->columns ? &t->rows : &t->columns;
     *side = parts(parts(*side, 2), SIDE_STEP) * SIDE_STEP;
+}
+
+static void add_bias(const usp_product *p, size_t row, size_t column, size_t count)
+{
+    size_t size = usp_dtype_size(p->dtype);
+    usp_tensor c = { .dtype = p->dtype, .rank = 1, .shape = { (int64_t)count } }, bias = c;
+    c.data = (char *)p->c + (row * p->n + column) * size;
+    bias.data = (char *)p->bias + column * size;
+    usp_add_tensors(&c, &bias, &c);
 }
 
 static void multiply_tile(void *context, size_t tile)
@@ -46,15 +63,45 @@ static void multiply_tile(void *context, size_t tile)
     else
         cblas_dgemm(CblasRowMajor, ta, tb, m, n, (int)p->k, 1, (const double *)p->a + a, lda,
                     (const double *)p->b + b, ldb, 0, (double *)p->c + c, (int)p->n);
+    for (size_t i = 0; p->bias && i < (size_t)m; i++)
+        add_bias(p, row + i, column, (size_t)n);
 }
 
-void usp_gemm(usp_pool *pool, const usp_product *product)
+static bool uses_panels(const usp_product *p)
+{
+    return p->dtype == USP_FLOAT32 && p->m >= LEAST_SIDE && p->n >= LEAST_SIDE &&
+           p->k >= LEAST_SIDE && usp_cpu_fma() && !blas_is_wider;
+}
+
+size_t usp_gemm_threads(const usp_pool *pool, const usp_product *product)
+{
+    double shares = (double)product->m * (double)product->n * (double)product->k / WORTH_SHARING;
+    int threads = usp_pool_threads(pool);
+    return shares + 1 < threads ? (size_t)shares + 1 : (size_t)threads;
+}
+
+size_t usp_gemm_room(const usp_pool *pool, const usp_product *product)
+{
+    return uses_panels(product) ? usp_gemm_threads(pool, product) * USP_PANELS_ROOM : 0;
+}
+
+void usp_gemm(usp_pool *pool, const usp_product *product, void *room)
 {
     size_t m = product->m, n = product->n, k = product->k;
     if (!m || !n || !k) { /* BLAS may print a complaint about a leading size of 0 */
         memset(product->c, 0, m * n * usp_dtype_size(product->dtype));
+        for (size_t row = 0; product->bias && n && row < m; row++)
+            add_bias(product, row, 0, n);
         return;
     }
+#if USP_HAVE_AVX2
+    if (uses_panels(product)) {
+        usp_panels_multiply(pool, product, room);
+        return;
+    }
+#else
+    (void)room;
+#endif
     tiling t = { .product = product, .rows = m, .columns = n };
     if ((double)m * (double)n * (double)k >= WORTH_SHARING) {
         do
@@ -65,13 +112,16 @@ void usp_gemm(usp_pool *pool, const usp_product *product)
     usp_pool_for(pool, parts(m, t.rows) * t.across, multiply_tile, &t);
 }
 
-static void use_one_thread(void)
+static void set_up_blas(void)
 {
+    static const char *const wide[] = { "SkylakeX", "Cooperlake", "SapphireRapids" };
+    for (size_t i = 0; i < sizeof wide / sizeof *wide; i++)
+        blas_is_wider |= strcasecmp(openblas_get_corename(), wide[i]) == 0;
     openblas_set_num_threads(1);
 }
 
 void usp_gemm_prepare(void)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, use_one_thread);
+    pthread_once(&once, set_up_blas);
 }

@@ -11,9 +11,15 @@ typedef struct usp_product {
     const void *a, *b;
     void *c;
     bool transpose_a, transpose_b; /* it is stored as [k,m], or as [n,k] */
+    const void *bias;              /* [n], added to each row; may be NULL */
 } usp_product;
 
-void usp_gemm(usp_pool *pool, const usp_product *product);
+/* `room` is usp_gemm_room() bytes, aligned like a tensor's. */
+void usp_gemm(usp_pool *pool, const usp_product *product, void *room);
+size_t usp_gemm_room(const usp_pool *pool, const usp_product *product);
+
+/* How many threads the product is worth. */
+size_t usp_gemm_threads(const usp_pool *pool, const usp_product *product);
 
 /* Sets OpenBLAS to one thread. Every builder of an op that uses usp_gemm() calls it. */
 void usp_gemm_prepare(void);

@@ -22,6 +22,7 @@ libgraph_la_SOURCES += \
 	ops/family.c ops/family.h \
 	ops/gemm.c ops/gemm.h \
 	ops/matmul.c \
+	ops/panels.c ops/panels.h \
 	ops/stream.c \
 	ops/variable.c
 

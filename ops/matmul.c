@@ -1,8 +1,11 @@
-/* The matrix product. */
+/* The matrix product, alone and with a bias. */
 #include <limits.h>
+#include <unspool/nn.h>
 
 #include "ops/family.h"
 #include "ops/gemm.h"
+
+enum { MATMUL, LINEAR };
 
 typedef struct transposes {
     bool a, b;
@@ -28,21 +31,36 @@ static usp_status matmul_shape(const usp_call *call, usp_error *err)
     return USP_OK;
 }
 
+static usp_status linear_shape(const usp_call *call, usp_error *err)
+{
+    const usp_tensor *weight = call->in[1], *bias = call->in[2];
+    usp_status st = matmul_shape(call, err);
+    if (st == USP_OK && (bias->dtype != weight->dtype || bias->rank != 1 ||
+                         !usp_sizes_fit(bias->shape[0], weight->shape[0])))
+        return usp_mismatch("the bias must have a number for each row of the weight", weight, bias,
+                            err);
+    return st;
+}
+
 static usp_status matmul_run(usp_call *call, usp_error *err)
 {
-    (void)err;
     const transposes *t = call->attrs;
     const usp_tensor *a = call->in[0], *b = call->in[1], *c = call->out;
-    usp_gemm(call->run->pool, &(usp_product){ .dtype = c->dtype,
-                                              .m = (size_t)c->shape[0],
-                                              .n = (size_t)c->shape[1],
-                                              .k = (size_t)a->shape[!t->a],
-                                              .a = a->data,
-                                              .b = b->data,
-                                              .c = c->data,
-                                              .transpose_a = t->a,
-                                              .transpose_b = t->b });
-    return USP_OK;
+    const usp_product product = { .dtype = c->dtype,
+                                  .m = (size_t)c->shape[0],
+                                  .n = (size_t)c->shape[1],
+                                  .k = (size_t)a->shape[!t->a],
+                                  .a = a->data,
+                                  .b = b->data,
+                                  .c = c->data,
+                                  .transpose_a = t->a,
+                                  .transpose_b = t->b,
+                                  .bias = call->in_count > 2 ? call->in[2]->data : NULL };
+    void *room = NULL;
+    usp_status st = usp_call_scratch(call, usp_gemm_room(call->run->pool, &product), &room, err);
+    if (st == USP_OK)
+        usp_gemm(call->run->pool, &product, room);
+    return st;
 }
 
 static void matmul_grad(const usp_grad_call *call)
@@ -55,19 +73,31 @@ static void matmul_grad(const usp_grad_call *call)
     if (call->wanted[1])
         call->dx[1] = t->b ? usp_matmul_transposed(dy, true, a, t->a)
                            : usp_matmul_transposed(a, !t->a, dy, false);
+    if (call->node->input_count > 2 && call->wanted[2])
+        call->dx[2] = usp_reduce_sum(dy, 0);
 }
 
 const usp_op usp_matmul_ops[] = {
-    { .name = "matmul", .shape = matmul_shape, .run = matmul_run, .grad = matmul_grad },
+    [MATMUL] = { .name = "matmul", .shape = matmul_shape, .run = matmul_run, .grad = matmul_grad },
+    [LINEAR] = { .name = "linear", .shape = linear_shape, .run = matmul_run, .grad = matmul_grad },
     { 0 },
 };
 
-usp_value *usp_matmul_transposed(usp_value *a, bool transpose_a, usp_value *b, bool transpose_b)
+static usp_value *build(int row, usp_list inputs, transposes t)
 {
     usp_gemm_prepare();
-    transposes t = { transpose_a, transpose_b };
     return usp_node_add(&(usp_node_spec){
-        .op = usp_matmul_ops, .inputs = USP_LIST(a, b), .attrs = &t, .attrs_size = sizeof t });
+        .op = &usp_matmul_ops[row], .inputs = inputs, .attrs = &t, .attrs_size = sizeof t });
+}
+
+usp_value *usp_matmul_transposed(usp_value *a, bool transpose_a, usp_value *b, bool transpose_b)
+{
+    return build(MATMUL, USP_LIST(a, b), (transposes){ transpose_a, transpose_b });
+}
+
+usp_value *usp_linear(usp_value *x, usp_value *weight, usp_value *bias)
+{
+    return build(LINEAR, USP_LIST(x, weight, bias), (transposes){ false, true });
 }
 
 usp_value *usp_matmul(usp_value *a, usp_value *b)

@@ -1,9 +1,12 @@
 /* Sums over axes, and their reverse. Floats are summed in float64, in an order that only the shape
  * decides. */
 #include "ops/gradient.h"
+#include "src/core/cpu.h"
+#include "src/graph/pool.h"
 
-#define LANES 8   /* partial sums of a contiguous stretch */
-#define CHUNK 256 /* results that are summed side by side */
+#define LANES 8    /* partial sums of a contiguous stretch */
+#define CHUNK 1024 /* results that are summed side by side */
+#define TILE 65536 /* elements that are worth a thread */
 
 enum { SUM, MEAN, SPREAD, SUM_TO };
 
@@ -63,43 +66,57 @@ static size_t offset_of(const axes *a, size_t index)
 
 typedef void kernel(const layout *l, const void *in, void *out);
 
-#define SUM_KERNEL(type, wide, finish)                                                \
-    static wide stretch_##type(const type *x, size_t count)                           \
-    {                                                                                 \
-        wide lanes[LANES] = { 0 }, total = 0;                                         \
-        size_t i = 0;                                                                 \
-        for (; i + LANES <= count; i += LANES)                                        \
-            for (size_t j = 0; j < LANES; j++)                                        \
-                lanes[j] += (wide)x[i + j];                                           \
-        for (size_t j = 0; j < LANES; j++)                                            \
-            total += lanes[j];                                                        \
-        for (; i < count; i++)                                                        \
-            total += (wide)x[i];                                                      \
-        return total;                                                                 \
-    }                                                                                 \
-    static void sum_##type(const layout *l, const void *in, void *out)                \
-    {                                                                                 \
-        size_t width = l->inner_summed ? 1 : l->inner;                                \
-        wide totals[CHUNK];                                                           \
-        for (size_t k = 0; k < l->kept.count; k++)                                    \
-            for (size_t done = 0; done < width; done += CHUNK) {                      \
-                size_t count = width - done < CHUNK ? width - done : CHUNK;           \
-                const type *first = (const type *)in + offset_of(&l->kept, k) + done; \
-                memset(totals, 0, count * sizeof *totals);                            \
-                for (size_t s = 0; s < l->summed.count; s++) {                        \
-                    const type *x = first + offset_of(&l->summed, s);                 \
-                    if (l->inner_summed)                                              \
-                        totals[0] += stretch_##type(x, l->inner);                     \
-                    else                                                              \
-                        for (size_t i = 0; i < count; i++)                            \
-                            totals[i] += (wide)x[i];                                  \
-                }                                                                     \
-                for (size_t i = 0; i < count; i++)                                    \
-                    ((type *)out)[k * width + done + i] = (type)(finish);             \
-            }                                                                         \
+/* The results are cut into chunks, and each chunk is summed by one thread. */
+typedef struct summing {
+    layout l;
+    const void *in;
+    void *out;
+    size_t width, across; /* contiguous results, and the chunks that they make */
+    size_t tile_chunks;
+    void (*chunk)(const struct summing *job, size_t k, size_t done);
+} summing;
+
+#define SUM_KERNEL(name, target, type, wide, finish)                                           \
+    target static wide stretch_##name(const type *x, size_t count)                             \
+    {                                                                                          \
+        wide lanes[LANES] = { 0 }, total = 0;                                                  \
+        size_t i = 0;                                                                          \
+        for (; i + LANES <= count; i += LANES)                                                 \
+            for (size_t j = 0; j < LANES; j++)                                                 \
+                lanes[j] += (wide)x[i + j];                                                    \
+        for (size_t j = 0; j < LANES; j++)                                                     \
+            total += lanes[j];                                                                 \
+        for (; i < count; i++)                                                                 \
+            total += (wide)x[i];                                                               \
+        return total;                                                                          \
+    }                                                                                          \
+    target static void sum_##name(const summing *job, size_t k, size_t done)                   \
+    {                                                                                          \
+        const layout *l = &job->l;                                                             \
+        wide totals[CHUNK];                                                                    \
+        size_t count = job->width - done < CHUNK ? job->width - done : CHUNK, s = 0;           \
+        const type *first = (const type *)job->in + offset_of(&l->kept, k) + done;             \
+        memset(totals, 0, count * sizeof *totals);                                             \
+        for (; l->inner_summed && s < l->summed.count; s++)                                    \
+            totals[0] += stretch_##name(first + offset_of(&l->summed, s), l->inner);           \
+        for (; s + 4 <= l->summed.count; s += 4) {                                             \
+            const type *x[4];                                                                  \
+            for (size_t j = 0; j < 4; j++)                                                     \
+                x[j] = first + offset_of(&l->summed, s + j);                                   \
+            for (size_t i = 0; i < count; i++)                                                 \
+                totals[i] =                                                                    \
+                    totals[i] + (wide)x[0][i] + (wide)x[1][i] + (wide)x[2][i] + (wide)x[3][i]; \
+        }                                                                                      \
+        for (; s < l->summed.count; s++) {                                                     \
+            const type *x = first + offset_of(&l->summed, s);                                  \
+            for (size_t i = 0; i < count; i++)                                                 \
+                totals[i] += (wide)x[i];                                                       \
+        }                                                                                      \
+        for (size_t i = 0; i < count; i++)                                                     \
+            ((type *)job->out)[k * job->width + done + i] = (type)(finish);                    \
     }
-#define FLOAT_SUM(dtype, type, unused) SUM_KERNEL(type, double, totals[i] / l->divisor)
-#define INTEGER_SUM(dtype, type, unused) SUM_KERNEL(type, uint64_t, totals[i])
+#define FLOAT_SUM(dtype, type, unused) SUM_KERNEL(type, , type, double, totals[i] / l->divisor)
+#define INTEGER_SUM(dtype, type, unused) SUM_KERNEL(type, , type, uint64_t, totals[i])
 
 #define SPREAD_KERNEL(dtype, type, unused)                                                    \
     static void spread_##type(const layout *l, const void *in, void *out)                     \
@@ -117,18 +134,41 @@ typedef void kernel(const layout *l, const void *in, void *out);
 USP_EACH_FLOAT(FLOAT_SUM, )
 USP_EACH_INTEGER(INTEGER_SUM, )
 USP_EACH_FLOAT(SPREAD_KERNEL, )
+#if USP_HAVE_AVX2
+SUM_KERNEL(avx2, USP_AVX2, float, double, totals[i] / l->divisor)
+#endif
 
-static kernel *const sums[USP_DTYPE_LIMIT] = { USP_EACH_NUMBER(USP_BY_DTYPE, sum) };
+typedef void sum_kernel(const summing *job, size_t k, size_t done);
+
+static sum_kernel *const sums[USP_DTYPE_LIMIT] = { USP_EACH_NUMBER(USP_BY_DTYPE, sum) };
 static kernel *const spreads[USP_DTYPE_LIMIT] = { USP_EACH_FLOAT(USP_BY_DTYPE, spread) };
 
-static void sum(const usp_tensor *x, unsigned summed_axes, bool mean, const usp_tensor *out)
+static void sum_tile(void *context, size_t tile)
 {
+    const summing *job = context;
+    size_t chunks = job->l.kept.count * job->across, first = tile * job->tile_chunks;
+    for (size_t i = first; i < chunks && i - first < job->tile_chunks; i++)
+        job->chunk(job, i / job->across, i % job->across * CHUNK);
+}
+
+static void sum(const usp_call *call, unsigned summed_axes, bool mean)
+{
+    const usp_tensor *x = call->in[0], *out = call->out;
     /* An empty tensor may have huge other axes, and no memory. */
     static const uint64_t nothing;
     usp_tensor empty = { .rank = 2, .shape = { 0, (int64_t)usp_tensor_count(out) } };
     bool has_data = usp_tensor_count(x) > 0;
     layout l = has_data ? layout_of(x, summed_axes, mean) : layout_of(&empty, 1, mean);
-    sums[out->dtype](&l, has_data ? x->data : &nothing, out->data);
+    summing job = { l, has_data ? x->data : &nothing, out->data,
+                    .width = l.inner_summed ? 1 : l.inner, .chunk = sums[out->dtype] };
+#if USP_HAVE_AVX2
+    if (out->dtype == USP_FLOAT32 && usp_cpu_avx2())
+        job.chunk = sum_avx2;
+#endif
+    job.across = (job.width + CHUNK - 1) / CHUNK;
+    size_t chunks = l.kept.count * job.across;
+    job.tile_chunks = chunks / (usp_tensor_count(x) / TILE + 1) + 1;
+    usp_call_parallel(call, (chunks + job.tile_chunks - 1) / job.tile_chunks, sum_tile, &job);
 }
 
 /* One bit for each axis that is summed. */
@@ -162,7 +202,7 @@ static usp_status reduce_run(usp_call *call, usp_error *err)
 {
     (void)err;
     const reduction *r = call->attrs;
-    sum(call->in[0], axes_of(r, call->in[0]), r->mean, call->out);
+    sum(call, axes_of(r, call->in[0]), r->mean);
     return USP_OK;
 }
 
@@ -220,7 +260,7 @@ static usp_status sum_to_run(usp_call *call, usp_error *err)
     for (int i = 0; i < x->rank; i++)
         summed_axes |= (unsigned)(aligned_size(call->out, x->rank, i) != x->shape[i]) << i;
     if (summed_axes)
-        sum(x, summed_axes, false, call->out);
+        sum(call, summed_axes, false);
     else if (usp_tensor_count(x))
         memcpy(call->out->data, x->data, usp_tensor_bytes(x));
     return USP_OK;

@@ -8,7 +8,8 @@
 #include "src/core/cpu.h"
 #include "src/graph/pool.h"
 
-#define TILE 32768 /* elements that one thread updates at a time */
+#define TILE 32768   /* elements that one thread updates at a time */
+#define MOST_SUMS 64 /* that a sum of squares is put together from */
 
 /* The inputs that both updates end with. */
 typedef struct update {
@@ -151,11 +152,30 @@ static usp_status sum_squares_shape(const usp_call *call, usp_error *err)
     return USP_OK;
 }
 
+typedef struct squares {
+    const usp_tensor *x;
+    size_t count, tile;
+    double sums[MOST_SUMS];
+} squares;
+
+static void squares_tile(void *context, size_t tile)
+{
+    squares *s = context;
+    size_t at = tile * s->tile, count = s->count - at < s->tile ? s->count - at : s->tile;
+    s->sums[tile] = kernels_of(s->x)->sum_squares(count, element(s->x, at));
+}
+
 static usp_status sum_squares_run(usp_call *call, usp_error *err)
 {
     (void)err;
-    const usp_tensor *x = call->in[0];
-    *(double *)call->out->data = kernels_of(x)->sum_squares(usp_tensor_count(x), x->data);
+    squares s = { .x = call->in[0], .count = usp_tensor_count(call->in[0]) };
+    s.tile = (s.count / ((size_t)MOST_SUMS * TILE) + 1) * TILE;
+    size_t tiles = (s.count + s.tile - 1) / s.tile;
+    usp_call_parallel(call, tiles, squares_tile, &s);
+    double total = 0;
+    for (size_t i = 0; i < tiles; i++)
+        total += s.sums[i];
+    *(double *)call->out->data = total;
     return USP_OK;
 }
 

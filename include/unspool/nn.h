@@ -35,6 +35,10 @@ typedef struct usp_rnn_outputs {
 USP_API usp_rnn_outputs usp_lstm(const usp_rnn_inputs *inputs);
 USP_API usp_rnn_outputs usp_gru(const usp_rnn_inputs *inputs);
 
+/* x [rows, in] times the transpose of weight [out, in], plus bias [out], as in torch.nn.Linear. It
+ * spares the pass and the second result that usp_add() after a product takes. */
+USP_API usp_value *usp_linear(usp_value *x, usp_value *weight, usp_value *bias);
+
 /* The target that pads a batch. */
 #define USP_NO_TARGET (-100)
 

@@ -1,5 +1,6 @@
 /* Softmax cross-entropy. Only each row's scale is kept for the gradient, which computes the
- * exponentials again rather than read a second array as large as the logits. */
+ * exponentials again rather than read a second array as large as the logits, and writes over them
+ * if it may. */
 #include <inttypes.h>
 #include <math.h>
 #include <unspool/nn.h>
@@ -167,8 +168,8 @@ static void loss_grad(const usp_grad_call *call)
 const usp_op usp_cross_entropy_ops[] = {
     [FORWARD] = { "softmax_cross_entropy", .shape = loss_shape, .run = loss_run,
                   .grad = loss_grad },
-    [BACK] = { "softmax_cross_entropy_grad", USP_OP_BACKWARD, .shape = gradient_shape,
-               .run = gradient_run },
+    [BACK] = { "softmax_cross_entropy_grad", USP_OP_BACKWARD | USP_OP_IN_PLACE,
+               .shape = gradient_shape, .run = gradient_run },
     { 0 },
 };
 

@@ -13,6 +13,7 @@ typedef __m256 vec;
 #define KERNELS usp_nn_float32_fma
 #define INLINE USP_FMA static inline __attribute__((always_inline))
 
+#define pack_panels usp_panels_pack
 #define splat _mm256_set1_ps
 #define larger _mm256_max_ps /* the second, if either is NaN */
 
@@ -102,7 +103,7 @@ INLINE vec tanh_of(vec x)
 
 /* `count` is a constant wherever this is inlined, so the sums stay in registers. */
 INLINE void multiply_block(const real *a, const real *b, real *c, size_t depth, const size_t *rows,
-                           size_t stride, size_t count)
+                           size_t stride, size_t count, size_t ahead)
 {
     vec low[MOST_ROWS], high[MOST_ROWS];
     const real *from[MOST_ROWS];
@@ -112,8 +113,10 @@ INLINE void multiply_block(const real *a, const real *b, real *c, size_t depth, 
         low[r] = _mm256_loadu_ps(c + rows[r] * stride);
         high[r] = _mm256_loadu_ps(c + rows[r] * stride + LANES);
     }
-#pragma GCC unroll 2
+#pragma GCC unroll 4
     for (size_t k = 0; k < depth; k++, b += USP_PANEL) {
+        if (ahead)
+            __builtin_prefetch(b + ahead, 0, 2);
         vec b_low = _mm256_loadu_ps(b), b_high = _mm256_loadu_ps(b + LANES);
 #pragma GCC unroll 6
         for (size_t r = 0; r < count; r++) {
@@ -129,14 +132,18 @@ INLINE void multiply_block(const real *a, const real *b, real *c, size_t depth, 
     }
 }
 
-#define BLOCK_OF(count)                                         \
-    case count:                                                 \
-        multiply_block(a, b, c, depth, rows, p->stride, count); \
+#define BLOCK_OF(count)                                                    \
+    case count:                                                            \
+        if (i || !ahead)                                                   \
+            multiply_block(a, b, c, depth, rows, p->stride, count, 0);     \
+        else                                                               \
+            multiply_block(a, b, c, depth, rows, p->stride, count, ahead); \
         break
 
-/* The blocks are of nearly equal height, because a low one cannot keep the multipliers busy. */
+/* The blocks are of nearly equal height, because a low one cannot keep the multipliers busy. The
+ * first also asks for the next panel, which is `ahead` of this one. */
 INLINE void multiply_panel(const usp_step_product *p, const real *a, const real *b, real *c,
-                           size_t depth)
+                           size_t depth, size_t ahead)
 {
     size_t blocks = (p->row_count + MOST_ROWS - 1) / MOST_ROWS;
     const size_t *rows = p->rows;
@@ -161,7 +168,8 @@ TARGET static void multiply(const usp_step_product *p)
             multiply_panel(p, (const real *)p->a + k,
                            (const real *)p->packed + (panel * p->depth + k) * USP_PANEL,
                            (real *)p->c + panel * USP_PANEL,
-                           p->depth - k < MOST_DEPTH ? p->depth - k : MOST_DEPTH);
+                           p->depth - k < MOST_DEPTH ? p->depth - k : MOST_DEPTH,
+                           panel + 1 < p->panels ? p->depth * USP_PANEL : 0);
 }
 
 #include "ops/nn/formulas.h"

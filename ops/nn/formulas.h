@@ -4,19 +4,6 @@
  * elements, and load() gives -infinity for the rest. */
 #include "ops/nn/kernels.h"
 
-TARGET static void pack(void *panel, const void *from, size_t depth, size_t width, size_t k_stride,
-                        size_t j_stride)
-{
-    real *to = panel;
-    const real *row = from;
-    for (size_t k = 0; k < depth; k++, to += USP_PANEL) {
-        for (size_t j = 0; j < width; j++)
-            to[j] = row[k * k_stride + j * j_stride];
-        for (size_t j = width; j < USP_PANEL; j++)
-            to[j] = 0;
-    }
-}
-
 TARGET static void add(void *sum, const void *x, size_t count)
 {
     for (size_t j = 0; j < count; j += LANES) {
@@ -104,16 +91,24 @@ TARGET static void gru_back(const usp_cell_step_back *step)
 TARGET static usp_softmax_scale softmax_scale(const void *logits, size_t count)
 {
     const real *x = logits;
-    vec most = splat(-INFINITY);
-    for (size_t j = 0; j < count; j += LANES)
-        most = larger(load(x + j, count - j), most);
+    vec most = splat(-INFINITY), other = most;
+    size_t done = 0;
+    for (; done + 2 * (size_t)LANES <= count; done += 2 * (size_t)LANES) {
+        most = larger(load(x + done, LANES), most);
+        other = larger(load(x + done + LANES, LANES), other);
+    }
+    most = larger(other, most);
+    for (; done < count; done += LANES)
+        most = larger(load(x + done, count - done), most);
     real max = largest_lane(most);
 
     double sum = 0;
     for (size_t j = 0; j < count;) {
         vec part = splat(0); /* of so few terms that its roundings do not pile up */
-        for (int terms = 0; terms < 16 && j < count; terms++, j += LANES)
+        for (int terms = 0; terms < 16 && j < count; terms++, j += LANES) {
+            usp_prefetch_to_write(x + j, count * sizeof *x); /* the next row */
             part += exp_of(load(x + j, count - j) - max);
+        }
         sum += sum_of_lanes(part);
     }
     return (usp_softmax_scale){ max, sum };
@@ -127,7 +122,7 @@ TARGET static void scaled_exp(void *y, const void *x, size_t count, double max, 
 }
 
 const usp_nn_kernels KERNELS = {
-    .pack = pack,
+    .pack = pack_panels,
     .multiply = multiply,
     .add = add,
     .lstm = lstm,

@@ -4,11 +4,8 @@
 
 #include <unspool/base.h>
 
+#include "ops/panels.h"
 #include "src/core/cpu.h"
-
-/* A packed matrix [depth, width] is panels of this many columns, each [depth, USP_PANEL]. The last
- * is filled up with zeros. */
-#define USP_PANEL 16
 
 /* c[row] += a[row] packed, for the listed rows. A row's bits do not depend on the others. */
 typedef struct usp_step_product {
@@ -44,8 +41,8 @@ typedef struct usp_softmax_scale {
 } usp_softmax_scale;
 
 typedef struct usp_nn_kernels {
-    /* Fills a panel whose element [k, j] is from[k * k_stride + j * j_stride]. */
-    void (*pack)(void *panel, const void *from, size_t depth, size_t width, size_t k_stride,
+    /* As usp_panels_pack(). */
+    void (*pack)(void *panels, const void *from, size_t depth, size_t width, size_t k_stride,
                  size_t j_stride);
     void (*multiply)(const usp_step_product *product);
     void (*add)(void *sum, const void *x, size_t count);

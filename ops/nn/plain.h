@@ -36,6 +36,16 @@ static vec sigmoid_of(vec x)
     return 1 / (1 + exp(-x));
 }
 
+static void pack_panels(void *panels, const void *from, size_t depth, size_t width, size_t k_stride,
+                        size_t j_stride)
+{
+    real *to = panels;
+    for (size_t first = 0; first < width; first += USP_PANEL)
+        for (size_t k = 0; k < depth; k++)
+            for (size_t j = first; j < first + USP_PANEL; j++)
+                *to++ = j < width ? ((const real *)from)[k * k_stride + j * j_stride] : 0;
+}
+
 static void multiply(const usp_step_product *p)
 {
     for (size_t panel = 0; panel < p->panels; panel++) {

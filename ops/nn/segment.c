@@ -11,7 +11,8 @@
 
 #define LEAST_GROUP 4     /* fewer rows spend their time fetching weights */
 #define WORTH_SHARING 1e6 /* multiplications */
-#define PANELS_A_TILE 8
+#define PANELS_A_TILE 4
+#define MOST_PRODUCTS 4
 
 /* What each row has in the scratch memory. Going back, the first three hold gradients, and the
  * others the row's share of the gradients that all rows add to. */
@@ -26,7 +27,7 @@ typedef struct job {
     size_t depth, width;  /* of the packed weights */
     size_t at[PARTS + 1]; /* where each part of a row starts, and the next row, in elements */
     size_t groups;
-    void *packed, *rows;
+    void *packed, *rows, *room;
     size_t *active;              /* by group, the rows that are not padding in its step */
     void *d_input, *d_recurrent; /* [batch, steps, gates]; the same for an LSTM */
 } job;
@@ -80,19 +81,74 @@ static void pack_tile(void *context, size_t tile)
     const job *j = context;
     size_t k_stride = j->back ? j->s.hidden : 1, j_stride = j->back ? 1 : j->s.hidden;
     size_t column = tile * PANELS_A_TILE * USP_PANEL;
-    for (int i = 0; i < PANELS_A_TILE && column < j->width; i++, column += USP_PANEL)
-        j->kernels->pack(row_of(j, j->packed, column, j->depth),
-                         row_of(j, j->s.data[RNN_WEIGHT_HH], column, j_stride), j->depth,
-                         j->width - column < USP_PANEL ? j->width - column : USP_PANEL, k_stride,
-                         j_stride);
+    size_t most = (size_t)PANELS_A_TILE * USP_PANEL, left = j->width - column;
+    j->kernels->pack(row_of(j, j->packed, column, j->depth),
+                     row_of(j, j->s.data[RNN_WEIGHT_HH], column, j_stride), j->depth,
+                     left < most ? left : most, k_stride, j_stride);
+}
+
+/* The products over the whole segment: one before the steps, or those wanted after them. */
+static size_t list_products(const job *j, usp_product *out)
+{
+    const usp_segment *s = &j->s;
+    size_t all = s->batch * s->steps, count = 0;
+    void *x = s->data[RNN_X], *weight_ih = s->data[RNN_WEIGHT_IH];
+    if (!j->back)
+        out[count++] =
+            (usp_product){ s->dtype, all,       j->gates,           s->features,
+                           x,        weight_ih, s->data[RNN_GATES], .transpose_b = true };
+    if (s->gradient[RNN_X])
+        out[count++] = (usp_product){
+            s->dtype, all, s->features, j->gates, j->d_input, weight_ih, .c = s->gradient[RNN_X]
+        };
+    if (s->gradient[RNN_WEIGHT_IH])
+        out[count++] = (usp_product){ s->dtype,
+                                      j->gates,
+                                      s->features,
+                                      all,
+                                      j->d_input,
+                                      x,
+                                      s->gradient[RNN_WEIGHT_IH],
+                                      .transpose_a = true };
+    if (s->gradient[RNN_WEIGHT_HH])
+        out[count++] = (usp_product){ s->dtype,
+                                      j->gates,
+                                      s->hidden,
+                                      all,
+                                      j->d_recurrent,
+                                      s->data[RNN_OLD_H],
+                                      s->gradient[RNN_WEIGHT_HH],
+                                      .transpose_a = true };
+    return count;
+}
+
+static size_t room_for_products(const usp_call *call, const job *j)
+{
+    usp_product products[MOST_PRODUCTS];
+    size_t most = 0;
+    for (size_t i = list_products(j, products); i-- > 0;) {
+        size_t bytes = usp_gemm_room(call->run->pool, &products[i]);
+        most = bytes > most ? bytes : most;
+    }
+    return most;
+}
+
+static void run_products(const usp_call *call, const job *j)
+{
+    usp_product products[MOST_PRODUCTS];
+    for (size_t i = list_products(j, products); i-- > 0;)
+        usp_gemm(call->run->pool, &products[i], j->room);
 }
 
 static usp_status take_scratch(const usp_call *call, job *j, usp_error *err)
 {
     size_t terms = j->back ? j->s.batch * j->s.steps * j->gates * j->size : 0;
     size_t bytes[] = { panels_for(j->width) * USP_PANEL * j->depth * j->size,
-                       j->s.batch * j->at[PARTS] * j->size, terms, j->s.lstm ? 0 : terms,
-                       j->s.batch * sizeof *j->active };
+                       j->s.batch * j->at[PARTS] * j->size,
+                       terms,
+                       j->s.lstm ? 0 : terms,
+                       j->s.batch * sizeof *j->active,
+                       room_for_products(call, j) };
     enum { COUNT = sizeof bytes / sizeof *bytes };
     size_t at[COUNT + 1] = { 0 };
     for (size_t i = 0; i < COUNT; i++)
@@ -105,6 +161,7 @@ static usp_status take_scratch(const usp_call *call, job *j, usp_error *err)
     j->d_input = base + at[2];
     j->d_recurrent = j->s.lstm ? j->d_input : base + at[3];
     j->active = (size_t *)(base + at[4]);
+    j->room = base + at[5];
     return USP_OK;
 }
 
@@ -127,6 +184,8 @@ static usp_status run_groups(const usp_call *call, job *j, usp_tile_work *work, 
     double cost = (double)(s->batch * s->steps) * (double)(j->gates * s->hidden);
     j->groups = cost < WORTH_SHARING || !most ? 1 : most < threads ? most : threads;
     size_t tiles = (panels_for(j->width) + PANELS_A_TILE - 1) / PANELS_A_TILE;
+    if (!j->back)
+        run_products(call, j);
     usp_call_parallel(call, tiles, pack_tile, j);
     usp_call_parallel(call, j->groups, work, j);
     return USP_OK;
@@ -220,14 +279,6 @@ static void group_forward(void *context, size_t group)
 usp_status usp_segment_forward(const usp_call *call, const usp_segment *segment, usp_error *err)
 {
     job j = job_for(segment, false);
-    usp_gemm(call->run->pool, &(usp_product){ .dtype = segment->dtype,
-                                              .m = segment->batch * segment->steps,
-                                              .n = j.gates,
-                                              .k = segment->features,
-                                              .a = segment->data[RNN_X],
-                                              .b = segment->data[RNN_WEIGHT_IH],
-                                              .c = segment->data[RNN_GATES],
-                                              .transpose_b = true });
     return run_groups(call, &j, group_forward, err);
 }
 
@@ -309,18 +360,6 @@ usp_status usp_segment_back(const usp_call *call, const usp_segment *segment, us
     sum_rows(&j, RNN_RESET_C, RESET_C, s->hidden);
     sum_rows(&j, RNN_BIAS_IH, s->lstm ? BIAS_HH : BIAS_IH, j.gates);
     sum_rows(&j, RNN_BIAS_HH, BIAS_HH, j.gates);
-
-    size_t all = s->batch * s->steps;
-    const usp_product products[] = {
-        { s->dtype, all, s->features, j.gates, j.d_input, s->data[RNN_WEIGHT_IH],
-          s->gradient[RNN_X], false, false },
-        { s->dtype, j.gates, s->features, all, j.d_input, s->data[RNN_X],
-          s->gradient[RNN_WEIGHT_IH], true, false },
-        { s->dtype, j.gates, s->hidden, all, j.d_recurrent, s->data[RNN_OLD_H],
-          s->gradient[RNN_WEIGHT_HH], true, false },
-    };
-    for (size_t i = 0; i < sizeof products / sizeof *products; i++)
-        if (products[i].c)
-            usp_gemm(call->run->pool, &products[i]);
+    run_products(call, &j);
     return USP_OK;
 }

@@ -2,6 +2,7 @@
  * committed by a run that could not deliver, and a failed run leaves the results alone. */
 #include <inttypes.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 
 #include "src/core/error.h"
 #include "src/core/tensor.h"
@@ -11,6 +12,8 @@
 /* A saver or pipeline can be woken only by cancelling it for good, so a waiting run comes up this
  * often to see whether the session has closed. */
 #define WAIT_SLICE_MS 20
+
+#define HUGE_PAGE ((size_t)2 << 20)
 
 typedef struct delivery {
     usp_tensor replacement; /* for a result whose memory will not do */
@@ -112,6 +115,14 @@ usp_status usp_call_wait(const usp_call *call, usp_attempt *attempt, void *conte
     }
 }
 
+/* A product walks down the columns of a large buffer, and would meet a new page in every row. */
+static void ask_for_huge_pages(char *data, size_t bytes)
+{
+    size_t head = -(uintptr_t)data % HUGE_PAGE;
+    if (bytes >= head + HUGE_PAGE) /* refusal costs only time */
+        madvise(data + head, (bytes - head) / HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE);
+}
+
 /* The old content is not kept. */
 static usp_status reserve(usp_tensor *buffer, size_t bytes, usp_error *err)
 {
@@ -119,7 +130,10 @@ static usp_status reserve(usp_tensor *buffer, size_t bytes, usp_error *err)
     if (buffer->data && buffer->shape[0] >= size)
         return USP_OK;
     usp_tensor_free(buffer);
-    return usp_tensor_new(USP_UINT8, 1, &size, buffer, err);
+    usp_status st = usp_tensor_new(USP_UINT8, 1, &size, buffer, err);
+    if (st == USP_OK)
+        ask_for_huge_pages(buffer->data, bytes);
+    return st;
 }
 
 usp_status usp_call_scratch(const usp_call *call, size_t bytes, void **out, usp_error *err)

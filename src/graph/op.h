@@ -64,12 +64,15 @@ enum {
     /* Made only by other rows' `grad`, and checked through them. Without a `grad` of its own,
      * differentiating it is an error. Every row has a `grad` or one of these two flags. */
     USP_OP_BACKWARD = 128,
+    /* The only output has the dtype and shape of input 0, and may be given its memory if nothing
+     * else needs that. */
+    USP_OP_IN_PLACE = 256,
 };
 
 /* Any function may be NULL. Messages give only the cause: the caller adds the node.
  *
  * The bytes that a string element points at last for the whole run, so a kernel moves strings as it
- * does numbers. Outputs never overlap inputs. */
+ * does numbers. Outputs never overlap inputs, but for USP_OP_IN_PLACE. */
 typedef struct usp_op {
     const char *name;
     unsigned flags;

@@ -214,6 +214,17 @@ static void free_if_last(planner *p, size_t slot, size_t step)
     *top = root;
 }
 
+/* Frees the buffer of input 0 early if no other input shares it. Output 0 then finds it on top. */
+static void offer_input(planner *p, size_t step)
+{
+    const usp_plan *plan = p->plan;
+    const size_t *inputs = &plan->inputs[plan->steps[step].first_input];
+    for (size_t i = 1; i < plan->nodes[step]->input_count; i++)
+        if (plan->slots[inputs[i]].root == plan->slots[inputs[0]].root)
+            return;
+    free_if_last(p, inputs[0], step);
+}
+
 static void assign_buffers(planner *p)
 {
     usp_plan *plan = p->plan;
@@ -223,6 +234,8 @@ static void assign_buffers(planner *p)
         const usp_node *node = plan->nodes[s];
         const usp_step *step = &plan->steps[s];
         bool writes = !(node->op->flags & (USP_OP_VIEW | USP_OP_BORROWS));
+        if (node->op->flags & USP_OP_IN_PLACE)
+            offer_input(p, s);
         for (size_t i = 0; writes && i < node->output_count; i++)
             if (usp_is_tensor(&node->outputs[i]))
                 take_buffer(p, &plan->slots[step->first_output + i], &node->outputs[i].type);

@@ -37,6 +37,7 @@ FORMULA(matmul_ab, usp_matmul_transposed(x[0], true, x[1], true))
 FORMULA(gather, usp_gather(x[0], INTS(S(2, 2), 3, 0, 3, 1)))
 FORMULA(gathers,
         usp_mul(usp_gather(x[0], INTS(S(2, 2), 3, 0, 3, 1)), usp_gather(x[0], INTS(USP_SCALAR, 3))))
+FORMULA(linear, usp_linear(x[0], x[1], x[2]))
 FORMULA(tied, usp_matmul_transposed(usp_gather(x[0], INTS(S(2), 2, 2)), false, x[0], true))
 FORMULA(slice, usp_slice(x[0], -2, 1, 2))
 FORMULA(rest, usp_slice(x[0], 1, 1, USP_ANY))
@@ -112,6 +113,7 @@ const gradient_case gradient_cases[] = {
     { "matmul", matmul_a_case, 2, { { 2, { 3, 2 } }, { 2, { 3, 4 } } } },
     { "matmul", matmul_b_case, 2, { { 2, { 2, 3 } }, { 2, { 4, 3 } } } },
     { "matmul", matmul_ab_case, 2, { { 2, { 3, 2 } }, { 2, { 4, 3 } } } },
+    { "linear", linear_case, 3, { { 2, { 2, 3 } }, { 2, { 4, 3 } }, { 1, { 4 } } } },
     { "gather", gather_case, 1, { { 1, { 5 } } } },
     { "gather", gathers_case, 1, { { 3, { 4, 2, 3 } } } },
     { "gather", tied_case, 1, { { 2, { 4, 3 } } } },

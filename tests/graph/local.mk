@@ -27,6 +27,9 @@ tests_graph_test_memory_LDFLAGS = -Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc
 check_PROGRAMS += tests/graph/test_pool
 tests_graph_test_pool_LDADD = $(GRAPH_TEST_LIBS)
 
+check_PROGRAMS += tests/graph/test_products
+tests_graph_test_products_LDADD = $(GRAPH_TEST_LIBS)
+
 check_PROGRAMS += tests/graph/test_nn
 tests_graph_test_nn_LDADD = $(GRAPH_TEST_LIBS)
 EXTRA_DIST += tests/graph/torch_values.json

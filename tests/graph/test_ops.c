@@ -149,6 +149,8 @@ static void matmul(void **state)
     (void)state;
     assert_value(usp_matmul(F32(S(2, 3), 1, 2, 3, 4, 5, 6), F32(S(3, 1), 1, 0, -2)), "float32[2,1]",
                  -5, -8);
+    assert_value(usp_linear(F32(S(2, 2), 1, 2, 3, 4), F32(S(1, 2), 1, -2), F32(S(1), 10)),
+                 "float32[2,1]", 7, 5);
     assert_value(usp_matmul(EMPTY(USP_FLOAT64, 1, 0), EMPTY(USP_FLOAT64, 0, 2)), "float64[1,2]", 0,
                  0);
     assert_empty(usp_matmul(F32(S(1, 1), 1), EMPTY(USP_FLOAT32, 1, 0)), "float32[1,0]");

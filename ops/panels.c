@@ -1,0 +1,320 @@
+/* A block of b is packed to stay in the second cache, and slivers of 6 rows of a pass over it from
+ * the first. Unlike OpenBLAS this never clears c, adds the bias on the way, and fetches the next
+ * rows of a while it multiplies. */
+#include "ops/panels.h"
+
+#include "src/core/cpu.h"
+
+#if USP_HAVE_AVX2
+#include <immintrin.h>
+#include <string.h>
+
+#define INLINE USP_FMA static inline __attribute__((always_inline))
+
+#define LANES 8
+#define LINE 16          /* floats in a cache line */
+#define SLIVER 6         /* rows, whose sums fill 12 of the 16 registers */
+#define BAND 48          /* rows of a transposed a that are packed at once: whole cache lines */
+#define MOST_COLUMNS 256 /* of a block of b */
+#define TILE_ROWS 768    /* for which packing b again costs little */
+#define TILES_A_THREAD 16
+#define A_STRIDE (USP_PANEL_DEPTH + LINE) /* odd in lines, so that rows use different cache sets \
+                                           */
+
+_Static_assert(sizeof(float) * A_STRIDE * (MOST_COLUMNS + BAND) <= USP_PANELS_ROOM, "room");
+
+static size_t parts(size_t size, size_t part)
+{
+    return (size + part - 1) / part;
+}
+
+static size_t least(size_t a, size_t b)
+{
+    return a < b ? a : b;
+}
+
+/* Zeros stand for what is past the end. */
+INLINE __m256 load_up_to(const float *from, size_t at, size_t end)
+{
+    if (__builtin_expect(at + LANES <= end, 1))
+        return _mm256_loadu_ps(from + at);
+    if (at >= end)
+        return _mm256_setzero_ps();
+    return _mm256_maskload_ps(from + at,
+                              _mm256_cmpgt_epi32(_mm256_set1_epi32((int)(end - at)),
+                                                 _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7)));
+}
+
+/* Turns 8 rows of 4 into 4 half lines of a panel. */
+INLINE void transpose(float *to, const float *from, size_t stride)
+{
+    __m256 r[4];
+#pragma GCC unroll 4
+    for (size_t i = 0; i < 4; i++)
+        r[i] = _mm256_loadu2_m128(from + (i + 4) * stride, from + i * stride);
+    __m256 low01 = _mm256_unpacklo_ps(r[0], r[1]), high01 = _mm256_unpackhi_ps(r[0], r[1]);
+    __m256 low23 = _mm256_unpacklo_ps(r[2], r[3]), high23 = _mm256_unpackhi_ps(r[2], r[3]);
+    float(*line)[USP_PANEL] = (float(*)[USP_PANEL])to;
+    _mm256_storeu_ps(line[0], _mm256_shuffle_ps(low01, low23, 0x44));
+    _mm256_storeu_ps(line[1], _mm256_shuffle_ps(low01, low23, 0xEE));
+    _mm256_storeu_ps(line[2], _mm256_shuffle_ps(high01, high23, 0x44));
+    _mm256_storeu_ps(line[3], _mm256_shuffle_ps(high01, high23, 0xEE));
+}
+
+INLINE void pack_columns(float *to, const float *from, size_t depth, size_t width, size_t stride)
+{
+    for (size_t j = 0; j < parts(width, USP_PANEL) * USP_PANEL; j += LANES) {
+        float *half = to + j / USP_PANEL * USP_PANEL * depth + j % USP_PANEL;
+        bool more = j + USP_PANEL + LANES <= width;
+        size_t k = 0;
+        for (; j + LANES <= width && k + 4 <= depth; k += 4) {
+            const float *rows = from + j * stride + k;
+            if (more) { /* two of the next panel's rows in turn */
+                const float *next = rows + (USP_PANEL + k % LINE / 2) * stride;
+                __builtin_prefetch(next);
+                __builtin_prefetch(next + stride);
+            }
+            transpose(half + k * USP_PANEL, rows, stride);
+        }
+        for (; k < depth; k++)
+            for (size_t i = 0; i < LANES; i++)
+                half[k * USP_PANEL + i] = j + i < width ? from[(j + i) * stride + k] : 0;
+    }
+}
+
+INLINE void pack_rows(float *to, const float *from, size_t depth, size_t width, size_t stride)
+{
+    for (size_t first = 0; first < depth; first += LANES)
+        for (size_t j = 0; j < width; j += USP_PANEL)
+            for (size_t k = first; k < least(first + LANES, depth); k++) {
+                float *line = to + j * depth + k * USP_PANEL;
+                if (k + LANES < depth)
+                    __builtin_prefetch(from + (k + LANES) * stride + j);
+                _mm256_storeu_ps(line, load_up_to(from + k * stride, j, width));
+                _mm256_storeu_ps(line + LANES, load_up_to(from + k * stride, j + LANES, width));
+            }
+}
+
+USP_FMA void usp_panels_pack(void *panels, const void *from, size_t depth, size_t width,
+                             size_t k_stride, size_t j_stride)
+{
+    if (j_stride == 1)
+        pack_rows(panels, from, depth, width, k_stride);
+    else
+        pack_columns(panels, from, depth, width, j_stride);
+}
+
+/* c = a b + addend, for a sliver and a panel. */
+typedef struct patch {
+    const float *a, *b, *addend;
+    float *c;
+    size_t depth, a_stride, addend_stride, c_stride;
+} patch;
+
+/* The last three are constants wherever this is inlined, so the sums stay in registers. */
+INLINE void multiply_patch(const patch *p, size_t row_stride, size_t k_stride, size_t vectors)
+{
+    __m256 sum[SLIVER][2] = { 0 };
+    const float *a = p->a, *b = p->b, *addend = p->addend;
+    float *c = p->c;
+    const size_t addend_stride = p->addend_stride, c_stride = p->c_stride;
+#pragma GCC unroll 6
+    for (size_t r = 0; r < SLIVER; r++)
+        __builtin_prefetch(c + r * c_stride + vectors * LANES - 1);
+#pragma GCC unroll 4
+    for (size_t k = p->depth; k > 0; k--, a += k_stride, b += USP_PANEL) {
+        __m256 low = _mm256_load_ps(b), high = _mm256_load_ps(b + LANES);
+#pragma GCC unroll 6
+        for (size_t r = 0; r < SLIVER; r++) {
+            __m256 x = _mm256_set1_ps(a[r * row_stride]);
+            sum[r][0] = _mm256_fmadd_ps(x, low, sum[r][0]);
+            sum[r][1] = _mm256_fmadd_ps(x, high, sum[r][1]);
+        }
+    }
+#pragma GCC unroll 6
+    for (size_t r = 0; r < SLIVER; r++, c += c_stride, addend += addend_stride) {
+        _mm256_storeu_ps(c, sum[r][0] + _mm256_loadu_ps(addend));
+        if (vectors == 2)
+            _mm256_storeu_ps(c + LANES, sum[r][1] + _mm256_loadu_ps(addend + LANES));
+    }
+}
+
+INLINE void whole_patch(const patch *p, bool transposed, size_t columns)
+{
+    if (columns > LANES)
+        multiply_patch(p, transposed ? 1 : p->a_stride, transposed ? SLIVER : 1, 2);
+    else
+        multiply_patch(p, transposed ? 1 : p->a_stride, transposed ? SLIVER : 1, 1);
+}
+
+USP_FMA __attribute__((noinline)) static void edge_patch(patch p, bool transposed, size_t rows,
+                                                         size_t columns)
+{
+    float sums[SLIVER][USP_PANEL] = { 0 };
+    whole_patch(&(patch){ p.a, p.b, *sums, *sums, p.depth, p.a_stride, USP_PANEL, USP_PANEL },
+                transposed, columns);
+    for (size_t r = 0; r < rows; r++)
+        for (size_t j = 0; j < columns; j++)
+            p.c[r * p.c_stride + j] = sums[r][j] + p.addend[r * p.addend_stride + j];
+}
+
+/* A part of a, as it is stored. */
+typedef struct area {
+    const float *from;
+    size_t runs, length, stride;
+} area;
+
+/* A run is a row, which gets A_STRIDE floats. */
+INLINE void pack_sliver(float *to, area a)
+{
+    for (size_t r = 0; r < SLIVER; r++)
+        for (size_t k = 0; k < a.length; k += LANES)
+            _mm256_store_ps(to + r * A_STRIDE + k,
+                            r < a.runs ? load_up_to(a.from + r * a.stride, k, a.length)
+                                       : _mm256_setzero_ps());
+}
+
+/* A run is a column. Each store's last two floats are written over by the next column's. */
+INLINE void pack_band(float *to, area a)
+{
+    for (size_t k = 0; k < a.runs; k++, to += SLIVER) {
+        const float *from = a.from + k * a.stride;
+        if (a.length == BAND && k + 1 < a.runs) { /* so there is more to read past the end */
+#pragma GCC unroll 8
+            for (size_t r = 0; r < BAND; r += SLIVER)
+                _mm256_storeu_ps(to + r * A_STRIDE, _mm256_loadu_ps(from + r));
+        } else {
+            for (size_t r = 0; r < a.length; r += SLIVER)
+                _mm256_storeu_ps(to + r * A_STRIDE, load_up_to(from, r, a.length));
+        }
+    }
+}
+
+/* Asks for the next `runs` of an area. */
+INLINE void fetch(area *a, size_t runs)
+{
+    for (; runs && a->runs; runs--) {
+        for (size_t at = 0; at < a->length; at += LINE)
+            __builtin_prefetch(a->from + at, 0, 2);
+        __builtin_prefetch(a->from + a->length - 1, 0, 2);
+        a->from += --a->runs ? a->stride : 0;
+    }
+}
+
+typedef struct tiling {
+    const usp_product *product;
+    size_t depth;        /* of a block of b */
+    size_t down, across; /* tiles */
+    char *room;
+    atomic_size_t next;
+} tiling;
+
+/* The rows and columns of a tile, and one stretch of k. */
+typedef struct block {
+    size_t row, end_row, column, columns, k, depth;
+} block;
+
+INLINE area area_at(const usp_product *p, const block *b, size_t row, bool transposed)
+{
+    const float *a = p->a;
+    if (row >= b->end_row)
+        return (area){ 0 };
+    if (transposed)
+        return (area){ a + b->k * p->m + row, b->depth, least(BAND, b->end_row - row), p->m };
+    return (area){ a + row * p->k + b->k, least(SLIVER, b->end_row - row), b->depth, p->k };
+}
+
+/* The rows from `row` that are taken together. A whole sliver is read where it is. */
+INLINE void multiply_band(const usp_product *p, const block *b, size_t row, float *left,
+                          const float *right, bool transposed)
+{
+    static const float zeros[MOST_COLUMNS];
+    const float *bias = p->bias ? (const float *)p->bias + b->column : zeros;
+    const size_t end = least(row + (transposed ? BAND : SLIVER), b->end_row), width = b->columns;
+    area now = area_at(p, b, row, transposed), next = area_at(p, b, end, transposed);
+    size_t runs = parts(next.runs, parts(end - row, SLIVER) * parts(width, USP_PANEL));
+    patch one = { .a = left,
+                  .depth = b->depth,
+                  .a_stride = A_STRIDE,
+                  .addend_stride = b->k ? p->n : 0,
+                  .c_stride = p->n };
+    if (transposed) {
+        pack_band(left, now);
+    } else if (now.runs < SLIVER) {
+        pack_sliver(left, now);
+    } else {
+        one.a = now.from;
+        one.a_stride = now.stride;
+    }
+
+    for (; row < end; row += SLIVER) {
+        one.b = right;
+        one.c = (float *)p->c + row * p->n + b->column;
+        one.addend = b->k ? one.c : bias;
+        for (size_t j = 0;; j += USP_PANEL) {
+            size_t rows = least(SLIVER, end - row), columns = least(USP_PANEL, width - j);
+            fetch(&next, runs);
+            if (rows == SLIVER && columns % LANES == 0)
+                whole_patch(&one, transposed, columns);
+            else
+                edge_patch(one, transposed, rows, columns);
+            if (j + columns == width)
+                break;
+            one.b += one.depth * USP_PANEL;
+            one.c += USP_PANEL;
+            one.addend += USP_PANEL;
+        }
+        one.a += transposed ? SLIVER * A_STRIDE : 0;
+    }
+}
+
+USP_FMA static void multiply_block(const usp_product *p, const block *b, float *room)
+{
+    float *right = room + (size_t)BAND * A_STRIDE;
+    size_t k_stride = p->transpose_b ? 1 : p->n, j_stride = p->transpose_b ? p->k : 1;
+    usp_panels_pack(right, (const float *)p->b + b->k * k_stride + b->column * j_stride, b->depth,
+                    b->columns, k_stride, j_stride);
+    for (size_t row = b->row; p->transpose_a && row < b->end_row; row += BAND)
+        multiply_band(p, b, row, room, right, true);
+    for (size_t row = b->row; !p->transpose_a && row < b->end_row; row += SLIVER)
+        multiply_band(p, b, row, room, right, false);
+}
+
+/* Where part `i` of `count` nearly equal ones starts, at a multiple of `step`. */
+static size_t cut(size_t size, size_t step, size_t i, size_t count)
+{
+    return least(parts(size, step) * i / count * step, size);
+}
+
+static void take_tiles(void *context, size_t worker)
+{
+    tiling *t = context;
+    const usp_product *p = t->product;
+    for (size_t tile; (tile = t->next++) < t->down * t->across;) {
+        size_t i = tile / t->across, j = tile % t->across;
+        block b = { .row = cut(p->m, SLIVER, i, t->down),
+                    .end_row = cut(p->m, SLIVER, i + 1, t->down),
+                    .column = cut(p->n, USP_PANEL, j, t->across) };
+        b.columns = cut(p->n, USP_PANEL, j + 1, t->across) - b.column;
+        for (; b.k < p->k; b.k += b.depth) {
+            b.depth = least(t->depth, p->k - b.k);
+            multiply_block(p, &b, (float *)(t->room + worker * USP_PANELS_ROOM));
+        }
+    }
+}
+
+void usp_panels_multiply(usp_pool *pool, const usp_product *product, void *room)
+{
+    size_t threads = usp_gemm_threads(pool, product), m = product->m;
+    tiling t = { .product = product,
+                 .depth = parts(product->k, parts(product->k, USP_PANEL_DEPTH)),
+                 .across = parts(product->n, MOST_COLUMNS),
+                 .room = room };
+    /* Many tiles even out the threads' speeds. A few must be a multiple of the threads. */
+    t.down = least(parts(m, TILE_ROWS), parts(threads * TILES_A_THREAD, t.across));
+    while (t.down * t.across % threads && t.down * t.across < threads * TILES_A_THREAD / 2)
+        t.down++;
+    t.down = least(t.down, parts(m, SLIVER));
+    usp_pool_for(pool, least(threads, t.down * t.across), take_tiles, &t);
+}
+#endif
