@@ -145,5 +145,5 @@ usp_value *usp_network_logits(const usp_network *network, const usp_segment_valu
         x = drop(segment, out.y, i + 1);
     }
     usp_value *steps = usp_reshape(x, USP_SHAPE(USP_ANY, network->hidden));
-    return usp_add(usp_matmul_transposed(steps, false, w[0], true), w[1]);
+    return usp_linear(steps, w[0], w[1]);
 }
