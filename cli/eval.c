@@ -60,7 +60,7 @@ const cli_command cli_eval = {
     .description = "Prints one JSON object: the tokens predicted, their mean loss in nats, the\n"
                    "perplexity and the bits per token. The flags default to those that the model\n"
                    "was trained with, for one unshuffled epoch.",
-    .example = "unspool eval test.txt --model-dir model",
+    .example = "unspool eval corpus.txt.gz --model-dir model",
     .flags = { [FLAG_MODEL_DIR] = { "model-dir", 0, "DIR", NULL, "that train made" } },
     .takes = args_every_option,
     .other_defaults = true,

@@ -182,7 +182,7 @@ const cli_command cli_train = {
                    "SIGKILL. Targets are always on. For chars and words it builds a vocabulary,\n"
                    "unless --vocab names one. --seed also decides the weights and the dropout, and\n"
                    "--threads also share the arithmetic.",
-    .example = "unspool train book.txt --model-dir model --split 4K --pack --shuffle --epochs 5",
+    .example = "unspool train corpus.txt.gz --model-dir model --split 4K --pack --shuffle",
     .flags = {
         [FLAG_MODEL_DIR] = { "model-dir", 0, "DIR", NULL, "holds the model and its checkpoint" },
         [FLAG_STEPS] = { "steps", 0, "N", NULL,

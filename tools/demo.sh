@@ -47,6 +47,19 @@ demo_speed() {
         $((tokens / microseconds)) $((tokens * 10 / microseconds % 10))
 }
 
+demo_train() {
+    heading "Train an LSTM on the first 2 MB for four seconds, twice: the second run resumes"
+    local status
+    for _ in 1 2; do
+        status=0
+        show timeout --foreground -s INT 4 unspool train sample.txt --model-dir model \
+            --hidden 128 --lr 0.01 --split 1K --pack --shuffle --batch-size 16 --unroll 32 --epochs 0 ||
+            status=$?
+        ((status == 124)) || die "the training ended before its time, with status $status"
+    done
+    show unspool sample --model-dir model --temperature 0.7 --length 400
+}
+
 dev_demo() {
     local input=${1-/usr/share/common-licenses}
     [[ $input == /* ]] || input=${called_from:?}/$input
@@ -91,4 +104,6 @@ dev_demo() {
     heading "A recurrent cell, run over batches and over whole lines"
     head -c 100000 sample.txt | { iconv -c -f UTF-8 -t UTF-8 2>/dev/null || true; } >start.txt
     show stateful_rnn start.txt
+
+    demo_train
 }

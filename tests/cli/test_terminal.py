@@ -6,7 +6,7 @@ import termios
 import time
 
 import pytest
-from harness import PATIENCE, prose, wait_until, write
+from harness import PATIENCE, prose, run, wait_until, write
 
 SIZE = r"[\d.]+ [kMGT]?B"
 
@@ -90,3 +90,17 @@ def test_a_vocabulary_on_the_screen_is_escaped(start, terminal):
     start("vocab", write("a.txt", "\x1b[2J\n"), "-o", "-", stdout=terminal.device)
     terminal.wait_for("2J\r\n")
     assert terminal.lines() == ["<unk>", "<eos>", r"\x1b[2J"]
+
+
+def test_training_shows_loss_speed_and_time_left(start, terminal):
+    job = [write("a.txt", prose(50)), "--model-dir", "m", "--hidden", 8, "--epochs", 100000]
+    start("train", *job, stderr=terminal.device)
+    terminal.wait_for(r"\r\d+%, epoch \d+, step \d+, loss \d\.\d+, [\d,]+ tokens/s, .* left")
+
+
+def test_a_sample_on_the_screen_is_escaped(start, terminal):
+    run("train", write("a.txt", "a\n"), "--model-dir", "m", "--hidden", 8)
+    flags = ["--model-dir", "m", "--prompt", "a\x1b[2J\nb", "--length", 0]
+    start("sample", *flags, stdout=terminal.device)
+    terminal.wait_for("b\r\n")
+    assert terminal.lines() == [r"a\x1b[2J", "b"]

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from harness import batches, fails, prose, records, run, write
 
-COMMANDS = ["batch", "peek", "vocab", "state"]
+COMMANDS = ["batch", "peek", "vocab", "state", "train", "eval", "sample"]
 
 
 def test_version_and_help():
@@ -25,9 +25,11 @@ def test_help_fits_the_screen_and_its_example_runs(command):
     manual, example = text.split("Example:\n")
     assert max(map(len, manual.splitlines())) <= 80
 
-    write("corpus.txt.gz", prose(50), "gzip")
+    write("corpus.txt.gz", prose(5), "gzip")
     if command == "state":
         run("batch", "corpus.txt.gz", "--state", "job.state")
+    if command in ("eval", "sample"):
+        run("train", "corpus.txt.gz", "--model-dir", "model", "--hidden", 8)
     assert shlex.split(example)[:2] == ["unspool", command]
     run(*shlex.split(example)[1:])
 

@@ -6,3 +6,7 @@ tests_learn_test_monitors_LDFLAGS = $(failing_link)
 
 check_PROGRAMS += tests/learn/test_summary
 tests_learn_test_summary_LDADD = $(GRAPH_TEST_LIBS)
+
+check_PROGRAMS += tests/learn/test_trainer
+tests_learn_test_trainer_LDADD = $(GRAPH_TEST_LIBS)
+tests_learn_test_trainer_LDFLAGS = $(failing_link)
