@@ -58,7 +58,9 @@ def test_greedy_text_follows_the_formula_and_each_line_starts_afresh():
 def test_draws_have_the_models_probabilities(temperature):
     train(write("a.txt", "a\na\na\nb\n" * 50), "--tokens", "chars", "--lr", 0.05)
     odds = [math.exp(log / temperature) for log in next(predict(load()[1], [1]))]
-    starts = Counter(line[:1] for line in sample("--length", 1500, "--temperature", temperature).split("\n"))
+    starts = Counter(
+        line[:1] for line in sample("--length", 1500, "--temperature", temperature).split("\n")
+    )
     assert starts["a"] / starts.total() == pytest.approx(odds[2] / sum(odds), abs=0.05)
 
 

@@ -93,7 +93,7 @@ def test_going_on_after_steps_or_a_move_gives_the_same_model_and_a_seed_another(
     rest = train(write("moved/a.txt", Path("a.txt").read_bytes()), *job, "--steps", 9).stderr
     assert model_bytes() == model_bytes("whole")
     assert re.findall("step .*perplexity", rest) == re.findall("step .*perplexity", whole)
-    assert re.findall(r"step (\d+):", rest) == ["4", "8", "9"]
+    assert re.findall(r"step (\d+): validation", rest) == ["4", "8", "9"]
     assert "resumed at step 3" in rest
     again = train("a.txt", *job, "--steps", 9).stderr
     assert "perplexity" not in again
