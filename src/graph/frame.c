@@ -27,7 +27,7 @@ struct usp_frame {
     usp_call *calls;           /* by step */
     usp_tensor *slots;         /* own no memory */
     const usp_tensor **inputs; /* point into `slots` */
-    usp_tensor *buffers;       /* of bytes */
+    usp_tensor *buffers;       /* the workspace's, during a run */
     delivery *deliveries;      /* by fetch */
 };
 
@@ -45,9 +45,8 @@ usp_status usp_frame_new(const usp_plan *plan, void *const *states, const atomic
     frame->calls = calloc(plan->step_count + 1, sizeof *frame->calls);
     frame->slots = calloc(plan->slot_count + 1, sizeof *frame->slots);
     frame->inputs = calloc(plan->input_count + 1, sizeof(usp_tensor *));
-    frame->buffers = calloc(plan->buffer_count + 1, sizeof *frame->buffers);
     frame->deliveries = calloc(plan->fetch_count + 1, sizeof *frame->deliveries);
-    if (!frame->calls || !frame->slots || !frame->inputs || !frame->buffers || !frame->deliveries) {
+    if (!frame->calls || !frame->slots || !frame->inputs || !frame->deliveries) {
         usp_frame_free(frame);
         return usp_no_memory(err);
     }
@@ -77,15 +76,11 @@ void usp_frame_free(usp_frame *frame)
 {
     if (!frame)
         return;
-    for (size_t i = 0; frame->buffers && i < frame->plan->buffer_count; i++)
-        usp_tensor_free(&frame->buffers[i]);
     for (size_t i = 0; frame->deliveries && i < frame->plan->fetch_count; i++)
         usp_tensor_free(&frame->deliveries[i].spare);
-    usp_tensor_free(&frame->context.scratch);
     free(frame->calls);
     free(frame->slots);
     free(frame->inputs);
-    free(frame->buffers);
     free(frame->deliveries);
     free(frame);
 }
@@ -139,8 +134,8 @@ static usp_status reserve(usp_tensor *buffer, size_t bytes, usp_error *err)
 usp_status usp_call_scratch(const usp_call *call, size_t bytes, void **out, usp_error *err)
 {
     usp_status st =
-        bytes > PTRDIFF_MAX ? usp_no_memory(err) : reserve(&call->run->scratch, bytes, err);
-    *out = call->run->scratch.data;
+        bytes > PTRDIFF_MAX ? usp_no_memory(err) : reserve(call->run->scratch, bytes, err);
+    *out = call->run->scratch->data;
     return st;
 }
 
@@ -229,12 +224,14 @@ static usp_status commit(usp_frame *frame, usp_error *err)
     return USP_OK;
 }
 
-usp_status usp_frame_run(usp_frame *frame, const usp_feed *feeds, usp_tensor *results,
-                         int64_t timeout_ms, usp_error *err)
+usp_status usp_frame_run(usp_frame *frame, usp_workspace *workspace, const usp_feed *feeds,
+                         usp_tensor *results, int64_t timeout_ms, usp_error *err)
 {
     const usp_plan *plan = frame->plan;
     frame->context.deadline = (usp_deadline){ .timeout_ms = timeout_ms };
     usp_deadline_left(&frame->context.deadline); /* starts the clock */
+    frame->context.scratch = &workspace->scratch;
+    frame->buffers = workspace->buffers;
     frame->context.borrowed = false;
     frame->context.enqueued = 0;
     for (size_t i = 0; i < plan->feed_count; i++)

@@ -20,7 +20,7 @@ typedef struct usp_run_context {
     int64_t enqueued; /* items that a failure leaves where they are */
     const atomic_bool *closed;
     usp_pool *pool; /* ops reach these two through pool.h */
-    usp_tensor scratch;
+    usp_tensor *scratch;
 } usp_run_context;
 
 typedef struct usp_call {

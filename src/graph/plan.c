@@ -7,7 +7,6 @@
 
 #define NONE SIZE_MAX
 #define GUESSED_SIZE 32 /* stands for an unknown size when choosing among free buffers */
-#define SIZE_CLASSES 64
 
 typedef struct node_mark {
     size_t first_value; /* in `slot_of` */
@@ -17,6 +16,7 @@ typedef struct node_mark {
 typedef struct slot_use {
     size_t last_step; /* that reads the memory; NONE keeps it for the whole run */
     size_t next_free;
+    size_t number; /* within its size class, of the buffer that has this slot's index */
     bool observed;
 } slot_use;
 
@@ -29,7 +29,7 @@ typedef struct planner {
     slot_use *uses;   /* by slot */
     /* Stacks of slots whose buffers are free. Sizes are not all known yet, so a buffer grows in the
      * run; passing it only among tensors of about one size keeps small ones from growing large. */
-    size_t free_slots[SIZE_CLASSES];
+    size_t free_slots[USP_SIZE_CLASSES];
 } planner;
 
 static size_t *slot_of(const planner *p, const usp_value *value)
@@ -185,9 +185,14 @@ static void link_unneeded(planner *p)
     }
 }
 
+static int size_class(size_t bytes)
+{
+    return USP_SIZE_CLASSES - 1 - __builtin_clzll(bytes | 1);
+}
+
 static size_t *free_stack(planner *p, const usp_slot *slot)
 {
-    return &p->free_slots[SIZE_CLASSES - 1 - __builtin_clzll(slot->bytes | 1)];
+    return &p->free_slots[size_class(slot->bytes)];
 }
 
 static void take_buffer(planner *p, usp_slot *slot, const usp_tensor *type)
@@ -228,7 +233,7 @@ static void offer_input(planner *p, size_t step)
 static void assign_buffers(planner *p)
 {
     usp_plan *plan = p->plan;
-    for (size_t i = 0; i < SIZE_CLASSES; i++)
+    for (size_t i = 0; i < USP_SIZE_CLASSES; i++)
         p->free_slots[i] = NONE;
     for (size_t s = 0; s < plan->step_count; s++) {
         const usp_node *node = plan->nodes[s];
@@ -244,6 +249,27 @@ static void assign_buffers(planner *p)
         for (size_t i = 0; i < node->output_count; i++)
             free_if_last(p, step->first_output + i, s);
     }
+}
+
+/* A counting sort, since all of a buffer's slots are of one size class. */
+static void number_buffers(planner *p)
+{
+    usp_plan *plan = p->plan;
+    size_t next[USP_SIZE_CLASSES] = { 0 }, seen = 0;
+    for (size_t i = 0; i < plan->slot_count; i++)
+        if (plan->slots[i].buffer == seen) { /* they were numbered in this order */
+            int own = size_class(plan->slots[i].bytes);
+            plan->size_class = own > plan->size_class ? own : plan->size_class;
+            p->uses[seen++].number = next[own]++;
+        }
+    for (size_t i = USP_SIZE_CLASSES, larger = 0; i-- > 0;) {
+        size_t count = next[i];
+        next[i] = larger;
+        larger += count;
+    }
+    for (usp_slot *slot = plan->slots; slot < plan->slots + plan->slot_count; slot++)
+        if (slot->buffer != USP_NO_BUFFER)
+            slot->buffer = next[size_class(slot->bytes)] + p->uses[slot->buffer].number;
 }
 
 usp_status usp_plan_new(usp_graph *graph, const usp_run *run, usp_plan **out, usp_error *err)
@@ -270,6 +296,7 @@ usp_status usp_plan_new(usp_graph *graph, const usp_run *run, usp_plan **out, us
         mark_observed(&p);
         link_unneeded(&p);
         assign_buffers(&p);
+        number_buffers(&p);
         *out = p.plan;
     } else {
         usp_plan_free(p.plan);

@@ -1,11 +1,13 @@
 /* A plan is what one set of feeds, fetches and targets needs: which nodes, in what order, and in
- * which buffers. It never changes. A frame is the memory for one run of a plan at a time. */
+ * which buffers. It never changes. A frame is the state of one run of a plan at a time, and a
+ * workspace holds the buffers of one run of any plan. */
 #ifndef USP_GRAPH_PLAN_H
 #define USP_GRAPH_PLAN_H
 
 #include "src/graph/node.h"
 
 #define USP_NO_BUFFER SIZE_MAX
+#define USP_SIZE_CLASSES 64
 
 /* A tensor of the run. The feeds come first, then each step's outputs. */
 typedef struct usp_slot {
@@ -33,7 +35,8 @@ typedef struct usp_plan {
     size_t *fetches; /* slots */
     size_t fetch_count;
     size_t feed_count;
-    size_t buffer_count;
+    size_t buffer_count; /* numbered from the largest down, so that like plans use them alike */
+    int size_class;      /* of the largest */
 } usp_plan;
 
 /* The run's values must be the graph's own. Its tensors are not looked at. */
@@ -42,13 +45,19 @@ void usp_plan_free(usp_plan *plan);
 
 typedef struct usp_frame usp_frame;
 
+typedef struct usp_workspace {
+    struct usp_workspace *next;
+    usp_tensor scratch, *buffers; /* of bytes; a run makes them larger as it needs */
+    size_t buffer_count;          /* at least the plan's */
+} usp_workspace;
+
 /* `states` is indexed by node id, and has an entry for the owner of each of the plan's nodes. */
 usp_status usp_frame_new(const usp_plan *plan, void *const *states, const atomic_bool *closed,
                          usp_pool *pool, usp_frame **out, usp_error *err);
 void usp_frame_free(usp_frame *frame);
 
 /* `feeds` are those of the plan, and fit their static types. */
-usp_status usp_frame_run(usp_frame *frame, const usp_feed *feeds, usp_tensor *results,
-                         int64_t timeout_ms, usp_error *err);
+usp_status usp_frame_run(usp_frame *frame, usp_workspace *workspace, const usp_feed *feeds,
+                         usp_tensor *results, int64_t timeout_ms, usp_error *err);
 
 #endif

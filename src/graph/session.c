@@ -1,4 +1,4 @@
-/* The Session: checks a request, lends it a frame of its plan, and keeps the nodes' state. */
+/* The Session: checks a request, lends it a frame and a workspace, and keeps the nodes' state. */
 #include "src/graph/session.h"
 
 #include <search.h>
@@ -31,6 +31,9 @@ struct usp_session {
     void *plans;   /* a tsearch tree of plan_entry */
     void **states; /* by node id */
     size_t state_count;
+    /* The idle ones. Plans of one size class share them, so a step that fetches one more value
+     * needs no more memory, and a small run that waits holds no large buffers. */
+    usp_workspace *workspaces[USP_SIZE_CLASSES];
 };
 
 usp_status usp_session_new(usp_graph *graph, usp_session **out, usp_error *err)
@@ -84,6 +87,19 @@ static void free_entry(void *pointer)
     free(entry);
 }
 
+static void free_workspaces(usp_workspace **stack)
+{
+    while (*stack) {
+        usp_workspace *w = *stack;
+        *stack = w->next;
+        for (size_t i = 0; i < w->buffer_count; i++)
+            usp_tensor_free(&w->buffers[i]);
+        usp_tensor_free(&w->scratch);
+        free(w->buffers);
+        free(w);
+    }
+}
+
 /* Wakes the runs that wait on a queue or a reader. */
 static void cancel_states(usp_session *session)
 {
@@ -106,6 +122,8 @@ void usp_session_close(usp_session *session)
 
     usp_pool_resize(session->pool, 1);
     tdestroy(session->plans, free_entry);
+    for (size_t i = 0; i < USP_SIZE_CLASSES; i++)
+        free_workspaces(&session->workspaces[i]);
     pthread_mutex_lock(&session->graph->lock);
     for (size_t id = 0; id < session->state_count; id++)
         if (session->states[id])
@@ -308,6 +326,26 @@ static usp_status take_worker(usp_session *session, plan_entry *entry, worker **
     return st;
 }
 
+/* Sees that the first idle workspace of the plan's size class has all its buffers. */
+static usp_status offer_workspace(usp_session *session, const usp_plan *plan, usp_error *err)
+{
+    usp_workspace **top = &session->workspaces[plan->size_class];
+    if (!*top)
+        *top = calloc(1, sizeof **top);
+    usp_workspace *w = *top;
+    if (!w)
+        return usp_no_memory(err);
+    if (w->buffer_count >= plan->buffer_count)
+        return USP_OK;
+    usp_tensor *buffers = realloc(w->buffers, plan->buffer_count * sizeof *buffers);
+    if (!buffers)
+        return usp_no_memory(err);
+    w->buffers = buffers;
+    while (w->buffer_count < plan->buffer_count)
+        buffers[w->buffer_count++] = (usp_tensor){ 0 };
+    return USP_OK;
+}
+
 usp_status usp_session_run(usp_session *session, const usp_run *run, usp_tensor *results,
                            int64_t timeout_ms, usp_error *err)
 {
@@ -317,24 +355,32 @@ usp_status usp_session_run(usp_session *session, const usp_run *run, usp_tensor 
 
     plan_entry *entry = NULL;
     worker *w = NULL;
+    usp_workspace *workspace = NULL;
     pthread_mutex_lock(&session->lock);
     st = session->closed ? usp_fail(err, USP_ECANCELLED, "the session is closed")
                          : find_plan(session, run, &entry, err);
     if (st == USP_OK)
-        st = take_worker(session, entry, &w, err);
+        st = offer_workspace(session, entry->plan, err);
     if (st == USP_OK)
+        st = take_worker(session, entry, &w, err);
+    if (st == USP_OK) {
+        workspace = session->workspaces[entry->plan->size_class];
+        session->workspaces[entry->plan->size_class] = workspace->next;
         session->running++;
+    }
     pthread_mutex_unlock(&session->lock);
     if (st != USP_OK)
         return st;
 
     if (timeout_ms == USP_SESSION_TIMEOUT)
         timeout_ms = session->timeout_ms;
-    st = usp_frame_run(w->frame, run->feeds, results, timeout_ms, err);
+    st = usp_frame_run(w->frame, workspace, run->feeds, results, timeout_ms, err);
 
     pthread_mutex_lock(&session->lock);
     w->next = entry->idle;
     entry->idle = w;
+    workspace->next = session->workspaces[entry->plan->size_class];
+    session->workspaces[entry->plan->size_class] = workspace;
     if (--session->running == 0)
         pthread_cond_broadcast(&session->drained);
     pthread_mutex_unlock(&session->lock);

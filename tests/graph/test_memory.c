@@ -90,6 +90,34 @@ static void a_chain_reuses_its_buffers(void **state)
     assert_true(allocated_bytes < 3 * sizeof zeros);
 }
 
+static void like_plans_share_their_buffers(void **state)
+{
+    (void)state;
+    enum { SIZE = 100000 };
+    usp_value *small = usp_neg(usp_scalar(graph, USP_INT8, 1));
+    usp_value *x = usp_zeros_like(usp_placeholder(graph, "x", USP_FLOAT32, S(SIZE / 4, 4)));
+    usp_value *last = usp_reduce_sum(usp_add(x, usp_exp(x)), USP_ALL_AXES);
+    allocated_bytes = 0;
+    assert_value(last, "float32[]", SIZE);
+    assert_true(allocated_bytes > SIZE * sizeof(float));
+    allocated_bytes = 0;
+    assert_ok(FETCH(last, small));
+    assert_tensor(results, "float32[]", SIZE);
+    assert_true(allocated_bytes < SIZE * sizeof(float));
+}
+
+static void the_gradient_of_the_logits_takes_their_buffer(void **state)
+{
+    (void)state;
+    enum { SIZE = 100000 };
+    usp_value *logits = usp_zeros_like(usp_placeholder(graph, "x", USP_FLOAT32, S(SIZE))), *dx;
+    usp_loss loss = usp_softmax_cross_entropy(logits, usp_scalar(graph, USP_INT32, 0));
+    usp_gradients(loss.sum, USP_LIST(logits), &dx);
+    allocated_bytes = 0;
+    assert_value(usp_at(dx, 0, 0), "float32[]", 1.0 / SIZE - 1);
+    assert_true(allocated_bytes < 2 * sizeof(float) * SIZE);
+}
+
 /* One row and one step a batch, of the sequence "x", with the state "sum". */
 static usp_saver *saver_of(size_t count)
 {
@@ -283,6 +311,8 @@ int main(void)
         graph_test(a_repeated_run_allocates_nothing),
         graph_test(scratch_memory_is_checked_and_kept),
         graph_test(a_chain_reuses_its_buffers),
+        graph_test(like_plans_share_their_buffers),
+        graph_test(the_gradient_of_the_logits_takes_their_buffer),
         graph_test(a_step_of_a_stream_allocates_nothing),
         graph_test(each_allocation_may_fail),
         graph_test(each_allocation_of_the_input_ops_may_fail),
