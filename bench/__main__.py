@@ -54,8 +54,12 @@ def main() -> None:
             results += ROWS[row](setting)
 
     print(f"{hardware()}.")
-    print(f"Warm cache, `--format null`, whole-process wall time, medians of {setting.runs} runs")
-    print("in turn with the peer. Speeds count decoded bytes.\n")
+    print(
+        f"Warm cache, medians of {setting.runs} runs in turn with the peer. MB/s is decoded bytes"
+    )
+    print(
+        "over the whole process's wall time, with `--format null`; tokens/s leaves out start-up.\n"
+    )
     print_cells("Job", "Text", "unspool", "Peer", "Ratio", "Target", "Result")
     print_cells("---", "---", "--:", "--:", "--:", "---", "---")
     for result in results:

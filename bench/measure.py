@@ -46,9 +46,15 @@ def alternate(
     return statistics.median(a for a, _ in pairs), statistics.median(b for _, b in pairs)
 
 
+def run_with_peak(command: Command) -> tuple[bytes, int]:
+    """All that it printed, and its peak memory in bytes. A child's peak starts at its parent's
+    size, so a small program is the parent."""
+    result = run(["/usr/bin/time", "-f", "%M", *command])
+    return result.stdout + result.stderr, int(result.stderr.split()[-1]) * 1024
+
+
 def peak_bytes(command: Command) -> int:
-    """A child's peak starts at its parent's size, so a small program is the parent."""
-    return int(run(["/usr/bin/time", "-f", "%M", *command]).stderr.split()[-1]) * 1024
+    return run_with_peak(command)[1]
 
 
 def hardware() -> str:

@@ -2,6 +2,7 @@
 
 import re
 import shutil
+import statistics
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -21,6 +22,7 @@ from bench.measure import (
     run,
     seconds,
 )
+from bench.training import TEXT, Model, Reading, torch_python, train_ours, train_torch
 
 
 class Result(NamedTuple):
@@ -164,6 +166,39 @@ def memory(setting: Setting) -> Iterator[Result]:
         )
 
 
+def median_of(readings: list[Reading]) -> Reading:
+    return Reading(
+        statistics.median(r.speed for r in readings), statistics.median(r.peak for r in readings)
+    )
+
+
+def training(model: Model, target: float, setting: Setting) -> Iterator[Result]:
+    """Speed and memory come from the same runs."""
+    python, ours, theirs = torch_python(), [], []
+    for _ in range(setting.runs):
+        ours.append(train_ours(model, setting.scratch))
+        if python:
+            theirs.append(train_torch(model, setting.scratch, python))
+
+    own, job, absent = median_of(ours), f"train, {model.title()}", "PyTorch is missing"
+    speed = Result(job, TEXT, f"{own.speed:,.0f} tokens/s", absent, target=f"≥ {target}")
+    peak = Result(f"peak memory, {job}", TEXT, f"{own.peak / MB:.0f} MB", absent, target="≤ 0.5")
+    if theirs:
+        peer = median_of(theirs)
+        speed = speed._replace(
+            peer=f"PyTorch, {peer.speed:,.0f} tokens/s",
+            ratio=own.speed / peer.speed,
+            met=own.speed >= target * peer.speed,
+        )
+        peak = peak._replace(
+            peer=f"PyTorch, {peer.peak / MB:.0f} MB",
+            ratio=own.peak / peer.peak,
+            met=own.peak <= peer.peak / 2,
+        )
+    yield speed
+    yield peak
+
+
 ROWS: dict[str, Callable[[Setting], Iterator[Result]]] = {
     "bytes": partial(throughput, "bytes", 0.6),
     "packed": partial(throughput, "bytes, `--targets --pack`", None, flags=["--targets", "--pack"]),
@@ -176,4 +211,7 @@ ROWS: dict[str, Callable[[Setting], Iterator[Result]]] = {
     "resume": resume,
     "checkpoint": checkpoint,
     "memory": memory,
+    "train-small": partial(training, Model(256, 64, 1, 256, 32, 64, "adam", 0.002, 80), 1.2),
+    "train-words": partial(training, Model(10_000, 200, 2, 200, 20, 20, "sgd", 1, 60), 1.3),
+    "train-large": partial(training, Model(256, 64, 2, 512, 64, 64, "adam", 0.002, 8), 1.0),
 }

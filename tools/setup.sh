@@ -53,6 +53,25 @@ Then build with: autoreconf -i && ./configure && make check"
         -o DPkg::Lock::Timeout=120 --no-install-recommends install "${missing[@]}"
 }
 
+# Exports UNSPOOL_TORCH_PYTHON, a Python that has PyTorch: the one that it names already, or else
+# conda-forge's CPU build in build/torch/. Returns 1 if there is no micromamba to install that.
+need_torch() {
+    local folder=$root/build/torch
+    [[ -z ${UNSPOOL_TORCH_PYTHON-} ]] || return 0
+    if [[ ! -e $folder/complete ]]; then
+        if ! command -v micromamba >/dev/null; then
+            say "Install micromamba, or set UNSPOOL_TORCH_PYTHON to a Python that has PyTorch"
+            return 1
+        fi
+        say "Installing PyTorch into build/torch/"
+        rm -rf "$folder"
+        quietly micromamba create -y -p "$folder" --override-channels -c conda-forge \
+            python=3.12 'pytorch=2.10=cpu*' numpy
+        touch "$folder/complete"
+    fi
+    export UNSPOOL_TORCH_PYTHON=$folder/bin/python
+}
+
 # build_in FOLDER TARGET [CFLAGS]: compiler warnings are all that it shows.
 build_in() {
     local folder=$1 target=$2 flags=${3-} up
