@@ -17,7 +17,7 @@ void usp_panels_pack(void *panels, const void *from, size_t depth, size_t width,
 #define USP_PANEL_DEPTH 256
 
 /* The bytes of `room` that each thread needs. */
-#define USP_PANELS_ROOM (sizeof(float) * (USP_PANEL_DEPTH + USP_PANEL) * (256 + 48))
+#define USP_PANELS_ROOM ((size_t)323 << 10)
 
 /* As usp_gemm(), for sizes above 0. An element's bits depend on its own operands and on k alone, so
  * the tiles can suit the number of threads. */

@@ -77,7 +77,7 @@ typedef struct summing {
 } summing;
 
 #define SUM_KERNEL(name, target, type, wide, finish)                                           \
-    target static wide stretch_##name(const type *x, size_t count)                             \
+    static target wide stretch_##name(const type *x, size_t count)                             \
     {                                                                                          \
         wide lanes[LANES] = { 0 }, total = 0;                                                  \
         size_t i = 0;                                                                          \
@@ -90,7 +90,7 @@ typedef struct summing {
             total += (wide)x[i];                                                               \
         return total;                                                                          \
     }                                                                                          \
-    target static void sum_##name(const summing *job, size_t k, size_t done)                   \
+    static target void sum_##name(const summing *job, size_t k, size_t done)                   \
     {                                                                                          \
         const layout *l = &job->l;                                                             \
         wide totals[CHUNK];                                                                    \
