@@ -76,8 +76,11 @@ typedef struct summing {
     void (*chunk)(const struct summing *job, size_t k, size_t done);
 } summing;
 
-#define SUM_KERNEL(name, target, type, wide, finish)                                           \
-    static target wide stretch_##name(const type *x, size_t count)                             \
+#define TARGET_plain
+#define TARGET_avx2 USP_AVX2
+
+#define SUM_KERNEL(name, isa, type, wide, finish)                                              \
+    static TARGET_##isa wide stretch_##name(const type *x, size_t count)                       \
     {                                                                                          \
         wide lanes[LANES] = { 0 }, total = 0;                                                  \
         size_t i = 0;                                                                          \
@@ -90,7 +93,7 @@ typedef struct summing {
             total += (wide)x[i];                                                               \
         return total;                                                                          \
     }                                                                                          \
-    static target void sum_##name(const summing *job, size_t k, size_t done)                   \
+    static TARGET_##isa void sum_##name(const summing *job, size_t k, size_t done)             \
     {                                                                                          \
         const layout *l = &job->l;                                                             \
         wide totals[CHUNK];                                                                    \
@@ -115,8 +118,8 @@ typedef struct summing {
         for (size_t i = 0; i < count; i++)                                                     \
             ((type *)job->out)[k * job->width + done + i] = (type)(finish);                    \
     }
-#define FLOAT_SUM(dtype, type, unused) SUM_KERNEL(type, , type, double, totals[i] / l->divisor)
-#define INTEGER_SUM(dtype, type, unused) SUM_KERNEL(type, , type, uint64_t, totals[i])
+#define FLOAT_SUM(dtype, type, unused) SUM_KERNEL(type, plain, type, double, totals[i] / l->divisor)
+#define INTEGER_SUM(dtype, type, unused) SUM_KERNEL(type, plain, type, uint64_t, totals[i])
 
 #define SPREAD_KERNEL(dtype, type, unused)                                                    \
     static void spread_##type(const layout *l, const void *in, void *out)                     \
@@ -135,7 +138,7 @@ USP_EACH_FLOAT(FLOAT_SUM, )
 USP_EACH_INTEGER(INTEGER_SUM, )
 USP_EACH_FLOAT(SPREAD_KERNEL, )
 #if USP_HAVE_AVX2
-SUM_KERNEL(avx2, USP_AVX2, float, double, totals[i] / l->divisor)
+SUM_KERNEL(avx2, avx2, float, double, totals[i] / l->divisor)
 #endif
 
 typedef void sum_kernel(const summing *job, size_t k, size_t done);

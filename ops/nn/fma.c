@@ -103,7 +103,7 @@ INLINE vec tanh_of(vec x)
 
 /* `count` is a constant wherever this is inlined, so the sums stay in registers. */
 INLINE void multiply_block(const real *a, const real *b, real *c, size_t depth, const size_t *rows,
-                           size_t stride, size_t count, size_t ahead)
+                           size_t stride, size_t count)
 {
     vec low[MOST_ROWS], high[MOST_ROWS];
     const real *from[MOST_ROWS];
@@ -115,8 +115,6 @@ INLINE void multiply_block(const real *a, const real *b, real *c, size_t depth, 
     }
 #pragma GCC unroll 4
     for (size_t k = 0; k < depth; k++, b += USP_PANEL) {
-        if (ahead)
-            __builtin_prefetch(b + ahead, 0, 2);
         vec b_low = _mm256_loadu_ps(b), b_high = _mm256_loadu_ps(b + LANES);
 #pragma GCC unroll 6
         for (size_t r = 0; r < count; r++) {
@@ -132,18 +130,14 @@ INLINE void multiply_block(const real *a, const real *b, real *c, size_t depth, 
     }
 }
 
-#define BLOCK_OF(count)                                                    \
-    case count:                                                            \
-        if (i || !ahead)                                                   \
-            multiply_block(a, b, c, depth, rows, p->stride, count, 0);     \
-        else                                                               \
-            multiply_block(a, b, c, depth, rows, p->stride, count, ahead); \
+#define BLOCK_OF(count)                                         \
+    case count:                                                 \
+        multiply_block(a, b, c, depth, rows, p->stride, count); \
         break
 
-/* The blocks are of nearly equal height, because a low one cannot keep the multipliers busy. The
- * first also asks for the next panel, which is `ahead` of this one. */
+/* The blocks are of nearly equal height, because a low one cannot keep the multipliers busy. */
 INLINE void multiply_panel(const usp_step_product *p, const real *a, const real *b, real *c,
-                           size_t depth, size_t ahead)
+                           size_t depth)
 {
     size_t blocks = (p->row_count + MOST_ROWS - 1) / MOST_ROWS;
     const size_t *rows = p->rows;
@@ -168,8 +162,7 @@ TARGET static void multiply(const usp_step_product *p)
             multiply_panel(p, (const real *)p->a + k,
                            (const real *)p->packed + (panel * p->depth + k) * USP_PANEL,
                            (real *)p->c + panel * USP_PANEL,
-                           p->depth - k < MOST_DEPTH ? p->depth - k : MOST_DEPTH,
-                           panel + 1 < p->panels ? p->depth * USP_PANEL : 0);
+                           p->depth - k < MOST_DEPTH ? p->depth - k : MOST_DEPTH);
 }
 
 #include "ops/nn/formulas.h"
