@@ -58,7 +58,7 @@ static json_t *describe(const usp_tensor *tensor, size_t offset)
     }
     return json_pack("{ss so s[II]}", "dtype", dtype_names[tensor->dtype], "shape", shape,
                      "data_offsets", (json_int_t)offset,
-                     (json_int_t)(offset + usp_tensor_bytes(tensor)));
+                     (json_int_t)offset + (json_int_t)usp_tensor_bytes(tensor));
 }
 
 /* Wider dtypes come first, so that every tensor is aligned with no gap. */

@@ -18,6 +18,7 @@ typedef struct sampler {
     bool only_text;  /* the tokens are bytes, and must make UTF-8 */
 
     usp_tensor results[1 + USP_MAX_STATES]; /* the logits, then the states */
+    const float *logits;                    /* of the last step */
     double *weights, *sorted;               /* by class */
     bool mid_line;                          /* so a word needs a space before it */
     uint8_t character[4];                   /* the bytes so far of one that is not whole */
@@ -34,8 +35,11 @@ static usp_status feed(sampler *s, const int32_t *ids, int64_t count, usp_error 
     const usp_tensor *states[USP_MAX_STATES];
     for (size_t i = 0; i < USP_MAX_STATES; i++)
         states[i] = &s->results[1 + i];
-    return usp_model_run(s->model, &s->model->packed, &tokens, &rows, NULL, states, s->results,
-                         err);
+    usp_status st =
+        usp_model_run(s->model, &s->model->packed, &tokens, &rows, NULL, states, s->results, err);
+    if (st == USP_OK)
+        s->logits = (const float *)s->results->data + (count - 1) * s->model->settings.classes;
+    return st;
 }
 
 static size_t character_length(uint8_t lead)
@@ -64,7 +68,7 @@ static usp_status draw(sampler *s, uint64_t number, int32_t *id, usp_error *err)
 {
     const usp_sample_options *options = s->options;
     int64_t classes = s->model->settings.classes;
-    const float *logits = (const float *)s->results->data + (s->results->shape[0] - 1) * classes;
+    const float *logits = s->logits;
     double *w = s->weights;
     *id = 0;
     for (int32_t i = 0; i < classes; i++) {
