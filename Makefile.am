@@ -37,6 +37,7 @@ include src/graph/local.mk
 include ops/local.mk
 include learn/local.mk
 include cli/local.mk
+include python/local.mk
 include examples/local.mk
 include bench/local.mk
 include tests/local.mk

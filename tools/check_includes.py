@@ -26,11 +26,12 @@ MAY_INCLUDE: dict[str, set[str]] = {
     "ops": GRAPH,
     "learn": GRAPH,
     "cli": LIBRARIES,
+    "python": STREAM,
     "examples": LIBRARIES,
     "bench": LIBRARIES,
     "tests": LIBRARIES | {"cli"},
 }
-PUBLIC_ONLY = {"cli", "examples", "bench"}
+PUBLIC_ONLY = {"cli", "python", "examples", "bench"}
 
 INCLUDE = re.compile(r'\s*#\s*include\s*([<"])([^>"]+)')
 

@@ -1,0 +1,390 @@
+#include "native.h"
+
+/* Up to this many steps, assembling a batch is quicker than handing the GIL over and back. */
+enum { SMALL_BATCH = 1 << 16 };
+
+typedef struct pipeline_object {
+    PyObject ob_base;
+    usp_pipeline *pipeline; /* used only inside the gate, except to cancel it */
+    gate gate;
+    unsigned long generation;
+    PyObject *batch_class, *layout;
+    PyObject *warnings;  /* a list of those not yet issued, or NULL */
+    PyObject *postponed; /* a warning that became an exception while a batch was in hand */
+    bool wide, small;
+    bool begun; /* this process may take batches; otherwise _begin() decides */
+    bool ended, closed;
+} pipeline_object;
+
+static void note_warning(void *context, const char *message)
+{
+    pipeline_object *self = context;
+    PyGILState_STATE gil = PyGILState_Ensure();
+    PyObject *text = PyBytes_FromString(message);
+    if (text && !self->warnings)
+        self->warnings = PyList_New(0);
+    if (!text || !self->warnings || PyList_Append(self->warnings, text) < 0)
+        PyErr_WriteUnraisable(NULL);
+    Py_XDECREF(text);
+    PyGILState_Release(gil);
+}
+
+static bool issue_warnings(pipeline_object *self)
+{
+    PyObject *warnings = self->warnings;
+    if (!warnings)
+        return true;
+    self->warnings = NULL;
+    PyObject *errors = PyImport_ImportModule("unspool._errors");
+    PyObject *result = errors ? PyObject_CallMethod(errors, "warn", "O", warnings) : NULL;
+    bool issued = result != NULL;
+    Py_XDECREF(result);
+    Py_XDECREF(errors);
+    Py_DECREF(warnings);
+    return issued;
+}
+
+static void free_pipeline(pipeline_object *self)
+{
+    usp_pipeline *pipeline = self->pipeline;
+    self->pipeline = NULL;
+    if (!pipeline || self->generation != generation)
+        return;
+    PyThreadState *thread = gil_release();
+    usp_pipeline_free(pipeline);
+    gil_acquire(thread);
+}
+
+static void leave(pipeline_object *self)
+{
+    gate_leave(&self->gate);
+    if (self->closed)
+        free_pipeline(self);
+}
+
+static bool enter(pipeline_object *self)
+{
+    if (!self->closed && self->generation != generation) {
+        raise_status(USP_ESTATE, "the pipeline is not open in this process");
+        return false;
+    }
+    if (!self->closed) {
+        if (!gate_enter(&self->gate))
+            return false;
+        if (!self->closed)
+            return true;
+        leave(self);
+    }
+    raise_status(USP_ECANCELLED, "the pipeline is closed");
+    return false;
+}
+
+/* Leaves the gate after a call that returned `st`. Returns None, or raises. */
+static PyObject *finish(pipeline_object *self, usp_status st, const usp_error *err)
+{
+    leave(self);
+    if (!issue_warnings(self))
+        return NULL;
+    if (st == USP_OK)
+        Py_RETURN_NONE;
+    if (st == USP_ECANCELLED && self->closed)
+        return raise_status(st, "the pipeline is closed");
+    return raise_error(err);
+}
+
+/* `settings` is name, value, name, value... */
+static bool set_options(usp_options *options, PyObject *settings)
+{
+    const char **strings = strings_of(settings);
+    usp_error err;
+    bool set = strings != NULL;
+    for (const char **at = strings; set && at[0] && at[1]; at += 2)
+        set = usp_options_set(options, at[0], at[1], &err) == USP_OK;
+    if (strings && !set)
+        raise_error(&err);
+    PyMem_Free((void *)strings);
+    return set;
+}
+
+static bool add_states(usp_pipeline *pipeline, PyObject *states)
+{
+    for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(states); i++) {
+        const char *name;
+        PyObject *array;
+        usp_tensor initial;
+        usp_error err;
+        if (!PyArg_Parse(PyTuple_GET_ITEM(states, i), "(sO)", &name, &array) ||
+            !tensor_of(array, &initial))
+            return false;
+        if (usp_pipeline_add_state(pipeline, name, &initial, &err) != USP_OK) {
+            raise_error(&err);
+            return false;
+        }
+    }
+    return true;
+}
+
+static PyObject *pipeline_open(PyObject *object, PyObject *args)
+{
+    pipeline_object *self = (pipeline_object *)object;
+    PyObject *files, *settings, *states, *batch_class, *layout;
+    int wide;
+    if (!PyArg_ParseTuple(args, "O!O!O!OOp", &PyTuple_Type, &files, &PyTuple_Type, &settings,
+                          &PyTuple_Type, &states, &batch_class, &layout, &wide) ||
+        !batch_check_type(batch_class))
+        return NULL;
+    if (self->generation == generation)
+        return raise_status(USP_ESTATE, "the pipeline was opened already");
+
+    usp_options options;
+    usp_options_init(&options, sizeof options);
+    options.warn = note_warning;
+    options.warn_context = self;
+    const char **paths = set_options(&options, settings) ? strings_of(files) : NULL;
+    if (!paths)
+        return NULL;
+    usp_pipeline *pipeline;
+    usp_error err;
+    size_t count = (size_t)PyTuple_GET_SIZE(files);
+    PyThreadState *thread = gil_release();
+    usp_status st = usp_pipeline_open(paths, count, &options, &pipeline, &err);
+    gil_acquire(thread);
+    PyMem_Free((void *)paths);
+    if (st != USP_OK)
+        return raise_error(&err);
+    if (!add_states(pipeline, states)) {
+        usp_pipeline_free(pipeline);
+        return NULL;
+    }
+
+    const usp_saver_options *shape = usp_pipeline_layout(pipeline);
+    gate_init(&self->gate);
+    self->pipeline = pipeline;
+    self->generation = generation;
+    self->small = shape->batch_size * shape->num_unroll <= SMALL_BATCH && !shape->state_count;
+    self->wide = wide && shape->sequences[0].dtype == USP_INT32;
+    self->begun = self->ended = false;
+    Py_XSETREF(self->batch_class, Py_NewRef(batch_class));
+    Py_XSETREF(self->layout, Py_NewRef(layout));
+    return issue_warnings(self) ? Py_NewRef(Py_None) : NULL;
+}
+
+/* Inside the gate. */
+static usp_status try_next(pipeline_object *self, usp_batch **out, usp_error *err)
+{
+    usp_status st = self->small ? usp_pipeline_next(self->pipeline, 0, out, err) : USP_ETIMEOUT;
+    if (st == USP_ETIMEOUT) {
+        PyThreadState *thread = gil_release();
+        st = usp_pipeline_next(self->pipeline, SLICE_MS, out, err);
+        gil_acquire(thread);
+    }
+    return st;
+}
+
+static bool begin(pipeline_object *self)
+{
+    if (self->closed || (self->begun && self->generation == generation))
+        return true;
+    PyObject *result = PyObject_CallMethod((PyObject *)self, "_begin", NULL);
+    Py_XDECREF(result);
+    return result != NULL;
+}
+
+/* Signal handlers run outside the gate, so that they may save a checkpoint. */
+static bool fill(pipeline_object *self, batch_object *batch)
+{
+    for (;;) {
+        if (!enter(self))
+            return false;
+        usp_error err;
+        usp_status st = self->begun ? try_next(self, &batch->batch, &err) : USP_ETIMEOUT;
+        if (st == USP_OK) {
+            leave(self);
+            if (!issue_warnings(self))
+                Py_XSETREF(self->postponed, exception_take());
+            return true;
+        }
+        self->ended |= st == USP_END;
+        PyObject *result = finish(self, st == USP_END || st == USP_ETIMEOUT ? USP_OK : st, &err);
+        Py_XDECREF(result);
+        if (!result || st == USP_END || PyErr_CheckSignals() < 0 || !begin(self))
+            return false;
+    }
+}
+
+static PyObject *pipeline_next(PyObject *object)
+{
+    pipeline_object *self = (pipeline_object *)object;
+    if (self->postponed) {
+        PyObject *exception = self->postponed;
+        self->postponed = NULL;
+        return exception_raise(exception);
+    }
+    /* A loop in C, such as list(pipeline), would not look for signals otherwise. */
+    if (PyErr_CheckSignals() < 0 || !begin(self))
+        return NULL;
+    if (!self->batch_class)
+        return raise_status(USP_ECANCELLED, "the pipeline is closed");
+    batch_object *batch = batch_new(self->batch_class, self->layout, self->wide);
+    if (batch && !fill(self, batch))
+        Py_CLEAR(batch);
+    return (PyObject *)batch;
+}
+
+static PyObject *pipeline_checkpoint(PyObject *object, PyObject *unused)
+{
+    (void)unused;
+    pipeline_object *self = (pipeline_object *)object;
+    if (!enter(self))
+        return NULL;
+    usp_bytes bytes;
+    usp_error err;
+    PyThreadState *thread = gil_release();
+    usp_status st = usp_pipeline_checkpoint(self->pipeline, &bytes, &err);
+    gil_acquire(thread);
+    long long steps = usp_pipeline_progress(self->pipeline)->steps;
+    PyObject *result = finish(self, st, &err);
+    if (result)
+        Py_SETREF(result, Py_BuildValue("Ly#", steps, bytes.data, (Py_ssize_t)bytes.size));
+    usp_bytes_free(&bytes);
+    return result;
+}
+
+static PyObject *with_path(pipeline_object *self, PyObject *args,
+                           usp_status (*call)(usp_pipeline *, const char *, usp_error *))
+{
+    const char *path;
+    if (!PyArg_ParseTuple(args, "y", &path) || !enter(self))
+        return NULL;
+    usp_error err;
+    PyThreadState *thread = gil_release();
+    usp_status st = call(self->pipeline, path, &err);
+    gil_acquire(thread);
+    return finish(self, st, &err);
+}
+
+static PyObject *pipeline_save(PyObject *object, PyObject *args)
+{
+    return with_path((pipeline_object *)object, args, usp_pipeline_save);
+}
+
+static PyObject *pipeline_load(PyObject *object, PyObject *args)
+{
+    return with_path((pipeline_object *)object, args, usp_pipeline_load);
+}
+
+static PyObject *pipeline_restore(PyObject *object, PyObject *args)
+{
+    pipeline_object *self = (pipeline_object *)object;
+    const char *data;
+    Py_ssize_t size;
+    if (!PyArg_ParseTuple(args, "y#", &data, &size) || !enter(self))
+        return NULL;
+    usp_error err;
+    PyThreadState *thread = gil_release();
+    usp_status st = usp_pipeline_restore(self->pipeline, data, (size_t)size, &err);
+    gil_acquire(thread);
+    return finish(self, st, &err);
+}
+
+static PyObject *pipeline_progress(PyObject *object, PyObject *unused)
+{
+    (void)unused;
+    pipeline_object *self = (pipeline_object *)object;
+    if (!enter(self))
+        return NULL;
+    const usp_progress p = *usp_pipeline_progress(self->pipeline);
+    leave(self);
+    return Py_BuildValue("llllllll", p.steps, p.sequences, p.tokens, p.skipped, p.replaced, p.epoch,
+                         p.bytes_read, p.bytes_total);
+}
+
+static PyObject *pipeline_shape(PyObject *object, PyObject *unused)
+{
+    (void)unused;
+    pipeline_object *self = (pipeline_object *)object;
+    if (!enter(self))
+        return NULL;
+    const usp_saver_options *layout = usp_pipeline_layout(self->pipeline);
+    const int64_t rows = layout->batch_size, unroll = layout->num_unroll;
+    const int64_t batch_size = rows, shards = 1, rank = 0, world = 1;
+    leave(self);
+    return Py_BuildValue("llllll", batch_size, rows, unroll, shards, rank, world);
+}
+
+static PyObject *pipeline_vocabulary(PyObject *object, PyObject *unused)
+{
+    (void)unused;
+    pipeline_object *self = (pipeline_object *)object;
+    if (!enter(self))
+        return NULL;
+    const usp_vocab *vocab = usp_pipeline_vocab(self->pipeline);
+    PyObject *list = vocab ? PyList_New(usp_vocab_size(vocab)) : Py_NewRef(Py_None);
+    for (int32_t id = 0; list && vocab && id < usp_vocab_size(vocab); id++) {
+        usp_string token = usp_vocab_token(vocab, id);
+        PyObject *text = PyUnicode_FromStringAndSize(token.data, (Py_ssize_t)token.size);
+        if (text)
+            PyList_SET_ITEM(list, id, text);
+        else
+            Py_CLEAR(list);
+    }
+    leave(self);
+    return list;
+}
+
+/* Never waits for another thread: whoever is inside frees the pipeline on the way out. */
+static PyObject *pipeline_close(PyObject *object, PyObject *unused)
+{
+    (void)unused;
+    pipeline_object *self = (pipeline_object *)object;
+    self->closed = true;
+    if (self->generation != generation || !self->gate.holder)
+        free_pipeline(self);
+    else if (self->pipeline)
+        usp_pipeline_cancel(self->pipeline);
+    Py_RETURN_NONE;
+}
+
+static void pipeline_dealloc(PyObject *object)
+{
+    pipeline_object *self = (pipeline_object *)object;
+    free_pipeline(self);
+    Py_XDECREF(self->batch_class);
+    Py_XDECREF(self->layout);
+    Py_XDECREF(self->warnings);
+    Py_XDECREF(self->postponed);
+    Py_TYPE(object)->tp_free(object);
+}
+
+static PyMethodDef methods[] = {
+    { "_open", pipeline_open, METH_VARARGS, NULL },
+    { "_checkpoint", pipeline_checkpoint, METH_NOARGS, NULL },
+    { "_save", pipeline_save, METH_VARARGS, NULL },
+    { "_load", pipeline_load, METH_VARARGS, NULL },
+    { "_restore", pipeline_restore, METH_VARARGS, NULL },
+    { "_progress", pipeline_progress, METH_NOARGS, NULL },
+    { "_shape", pipeline_shape, METH_NOARGS, NULL },
+    { "_vocabulary", pipeline_vocabulary, METH_NOARGS, NULL },
+    { "_close", pipeline_close, METH_NOARGS, NULL },
+    { 0 },
+};
+
+static PyMemberDef members[] = {
+    { "_begun", T_BOOL, offsetof(pipeline_object, begun), 0, NULL },
+    { "_ended", T_BOOL, offsetof(pipeline_object, ended), 0, NULL },
+    { "closed", T_BOOL, offsetof(pipeline_object, closed), READONLY,
+      "Whether close() was called." },
+    { 0 },
+};
+
+PyTypeObject pipeline_type = {
+    .ob_base = { PyObject_HEAD_INIT(NULL) 0 },
+    .tp_name = "unspool._native.Pipeline",
+    .tp_basicsize = sizeof(pipeline_object),
+    .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE,
+    .tp_new = PyType_GenericNew,
+    .tp_dealloc = pipeline_dealloc,
+    .tp_iternext = pipeline_next,
+    .tp_methods = methods,
+    .tp_members = members,
+};

@@ -1,0 +1,54 @@
+"""Streams large text files into [batch, unroll] batches for recurrent models.
+
+data = unspool.Pipeline("corpus/*.txt.gz", batch_size=32, unroll=128, targets=True)
+for batch in data:
+    ...
+
+`unspool.torch` carries a model's state between batches. Only importing it imports PyTorch.
+"""
+
+from typing import TYPE_CHECKING
+
+from unspool._batch import Batch
+from unspool._errors import (
+    ArgumentError,
+    ClosedError,
+    DataError,
+    Error,
+    FileError,
+    InputWarning,
+    MismatchError,
+    MissingFileError,
+    RecordError,
+    StateError,
+    Timeout,
+)
+from unspool._native import VERSION as __version__
+from unspool._pipeline import Pipeline, Progress
+
+__all__ = [
+    "ArgumentError",
+    "Batch",
+    "ClosedError",
+    "DataError",
+    "Error",
+    "FileError",
+    "InputWarning",
+    "MismatchError",
+    "MissingFileError",
+    "Pipeline",
+    "Progress",
+    "RecordError",
+    "StateError",
+    "Timeout",
+    "__version__",
+]
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name != "torch":
+            raise AttributeError(f"module 'unspool' has no attribute {name!r}")
+        import importlib
+
+        return importlib.import_module("unspool.torch")

@@ -1,0 +1,60 @@
+"""Turns keywords into the text that the library's table of options parses."""
+
+from __future__ import annotations
+
+import operator
+import os
+from collections.abc import Iterable, Mapping
+from typing import Any, TypeAlias
+
+from unspool import _native
+
+Path: TypeAlias = "str | bytes | os.PathLike[str] | os.PathLike[bytes]"
+
+TABLE = {row[0].replace("-", "_"): row for row in _native.option_table()}
+
+
+def path_list(files: Path | Iterable[Path]) -> tuple[bytes, ...]:
+    if isinstance(files, str | bytes | os.PathLike):
+        return (os.fsencode(files),)
+    if isinstance(files, set | frozenset):
+        raise TypeError("the order of the files decides the batches, so they cannot be a set")
+    return tuple(os.fsencode(file) for file in files)
+
+
+def _text(keyword: str, value: Any) -> bytes:
+    argument = TABLE[keyword][1]
+    if argument is None:
+        if value not in (True, False):
+            raise TypeError(f"{keyword} takes True or False, not {value!r}")
+        return b"true" if value else b"false"
+    if isinstance(value, str | bytes | os.PathLike):
+        text = os.fsencode(value)
+        return b"\\x%02x" % text[0] if argument == "C" and len(text) == 1 else text
+    if isinstance(value, bool) or not hasattr(value, "__index__") or argument in ("C", "FILE"):
+        raise TypeError(f"{keyword} takes {argument}, not {value!r}")
+    return b"%d" % operator.index(value)
+
+
+def settings(options: Mapping[str, Any]) -> tuple[bytes, ...]:
+    """Name, value, name, value... None leaves an option at its default."""
+    result: list[bytes] = []
+    for keyword, value in options.items():
+        if keyword not in TABLE:
+            import difflib
+
+            close = difflib.get_close_matches(keyword, TABLE, n=1)
+            hint = f"; did you mean {close[0]!r}?" if close else ""
+            raise TypeError(f"Pipeline() got an unexpected keyword argument {keyword!r}{hint}")
+        if value is not None:
+            result += TABLE[keyword][0].encode(), _text(keyword, value)
+    return tuple(result)
+
+
+def describe() -> str:
+    """One line for each keyword, for the docstring."""
+    return "".join(
+        f"    {keyword}{f' ({argument})' if argument else ''}: {purpose}"
+        f"{f' [{initial}]' if initial else ''}\n"
+        for keyword, (_, argument, initial, purpose) in TABLE.items()
+    )

@@ -1,0 +1,289 @@
+"""The Pipeline. Taking a batch is all in C; this file has what happens around that."""
+
+from __future__ import annotations
+
+import os
+import sys
+import threading
+import weakref
+from collections.abc import Callable, Iterable, Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from unspool import _errors, _native, _options
+from unspool._batch import Batch, assemble
+from unspool._claim import Claim, loader_workers, spawning
+from unspool._errors import ArgumentError, DataError, StateError
+from unspool._fields import Array, Layout, stored
+from unspool._options import Path
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
+_Self = TypeVar("_Self", bound="Pipeline")
+
+
+class Progress(NamedTuple):
+    """Totals for the job, counting what came before a resume."""
+
+    steps: int
+    sequences: int
+    tokens: int
+    skipped: int
+    replaced: int
+    epoch: int
+    bytes_read: int
+    bytes_total: int
+
+
+class _Recipe(NamedTuple):
+    """All that another process needs to open the same pipeline."""
+
+    paths: tuple[bytes, ...]
+    options: dict[str, Any]
+    states: dict[str, Array]
+    dtype: np.dtype[Any]
+
+
+def _token_dtype(dtype: object, floats: bool) -> np.dtype[Any]:
+    allowed = ("float32",) if floats else ("int32", "int64")
+    # By name, so that NumPy's, PyTorch's and JAX's all work.
+    name = allowed[0] if dtype is None else getattr(dtype, "__name__", str(dtype))
+    name = name.removeprefix("torch.")
+    if name not in allowed:
+        raise ArgumentError(f"dtype takes {' or '.join(allowed)} for these tokens, not {dtype!r}")
+    return np.dtype(name)
+
+
+def checkpoint_in(state: Mapping[str, Any]) -> bytes:
+    checkpoint = state.get("checkpoint") if isinstance(state, Mapping) else None
+    if not isinstance(checkpoint, bytes):
+        raise DataError("this did not come from Pipeline.state_dict()")
+    return checkpoint
+
+
+class Pipeline(_native.Pipeline):
+    """An iterator over the batches of some files: a path, directory or glob, or a list of them.
+
+    Like a file, it is read once: a second loop goes on where the first one stopped. `epochs` asks
+    for more passes.
+
+    dtype: int32 or int64, for tokens and targets [int32]
+    states: one row's initial value by name, for Batch.state() and Batch.save_state()
+    """
+
+    batch_size: int
+    """The rows of all ranks together."""
+    rows: int
+    """The rows in this rank's batches."""
+    unroll: int
+    shards: int
+    rank: int
+    world: int
+
+    def __init__(
+        self,
+        files: Path | Iterable[Path],
+        *,
+        dtype: object = None,
+        states: Mapping[str, ArrayLike] | None = None,
+        **options: Any,
+    ) -> None:
+        initial = {name: np.array(value) for name, value in (states or {}).items()}
+        tokens = _token_dtype(dtype, options.get("tokens") == "floats")
+        self._adopt(_Recipe(_options.path_list(files), options, initial, tokens), None, Claim())
+        self._open_here()
+
+    def _adopt(self, recipe: _Recipe, origin: bytes | None, claim: Claim | None) -> None:
+        self._recipe = recipe
+        self._origin = origin  # the checkpoint that the claim is to; None for the start
+        self._claim = claim  # None once batches have been taken
+        self._is_open = False
+        self._lock = threading.RLock()
+        _pipelines.add(self)
+        data = sys.modules.get("torch.utils.data")
+        if data is not None:
+            data.IterableDataset.register(Pipeline)
+
+    def _layout(self) -> Layout:
+        _, options, states, dtype = self._recipe
+        names = ("tokens", "targets") if options.get("targets") else ("tokens",)
+        return {
+            "sequences": dict.fromkeys(names, dtype),
+            "context": {},
+            "states": {name: value.dtype for name, value in states.items()},
+        }
+
+    def _open_here(self) -> None:
+        """Opens the files in this process. A copy does so when it is first used."""
+        with self._lock:
+            if self._is_open or self.closed:
+                return
+            paths, options, states, dtype = self._recipe
+            initial = tuple((name, stored(name, value)) for name, value in states.items())
+            settings = _options.settings(options)
+            self._open(paths, settings, initial, Batch, self._layout(), dtype == np.int64)
+            if self._origin is not None:
+                self._restore(self._origin)
+            self.batch_size, self.rows, self.unroll, *ranks = self._shape()
+            self.shards, self.rank, self.world = ranks
+            self._is_open = True
+
+    def _check_position(self, take: bool = False) -> None:
+        """Raises unless this process knows where the stream stands."""
+        with self._lock:
+            if self._begun or self.closed:
+                return
+            self._open_here()
+            if self._claim is None or not (self._claim.take() if take else self._claim.is_free()):
+                raise StateError(
+                    "another process has taken batches from this pipeline, so going on here would "
+                    "repeat them. Ask for all passes with epochs= and loop once, or say where to "
+                    "go on with load_state_dict(). Under a DataLoader with a worker, save the "
+                    "state of a StatefulDataLoader"
+                )
+            if take:
+                self._claim = self._origin = None
+                self._begun = True
+
+    def _begin(self) -> None:
+        if loader_workers() > 1:
+            raise StateError(
+                "several DataLoader workers would repeat or interleave the rows; use "
+                "num_workers=0, since the pipeline has its own reader threads"
+            )
+        self._check_position(take=True)
+
+    def __iter__(self: _Self) -> _Self:
+        if self._begun and loader_workers():
+            raise StateError(
+                "a DataLoader's worker can loop over a pipeline only once, since the batches "
+                "that it fetched ahead are dropped; ask for all passes with epochs="
+            )
+        if self._ended:
+            _errors.warn([b"the pipeline has ended, so this loop is empty; use epochs= for more"])
+        return self
+
+    @property
+    def progress(self) -> Progress:
+        self._check_position()
+        return Progress(*self._progress())
+
+    @property
+    def step(self) -> int:
+        """The batches handed out, counting those before a resume."""
+        return self.progress.steps
+
+    @property
+    def vocabulary(self) -> list[str] | None:
+        """The text of each id, for chars and words."""
+        self._open_here()
+        return self._vocabulary()
+
+    def idle_batch(self) -> Batch:
+        """A batch of this rank's shape with every row idle. The pipeline does not change."""
+        step = self.step
+        _, options, states, dtype = self._recipe
+        rows, shape = self.rows, (self.rows, self.unroll)
+        sequences = {"tokens": np.zeros(shape, dtype)}
+        if options.get("targets"):
+            sequences["targets"] = np.full(shape, -100 if dtype.kind == "i" else 0, dtype)
+        fields: dict[str, Any] = {
+            "step": step,
+            "key": [""] * rows,
+            "length": np.zeros(rows, np.int32),
+            "insertion_index": np.full(rows, -1, np.int64),
+            "epoch": np.full(rows, -1, np.int32),
+            **sequences,
+        }
+        if options.get("pack"):
+            fields["position"] = np.full(shape, -1, np.int32)
+        else:
+            fields["next_key"] = [""] * rows
+            for name in ("sequence", "sequence_count", "total_length"):
+                fields[name] = np.zeros(rows, np.int32)
+        initial = {name: np.repeat(value[None], rows, axis=0) for name, value in states.items()}
+        return assemble(fields, {"sequences": sequences, "context": {}, "states": initial})
+
+    def state_dict(self) -> dict[str, Any]:
+        """The position after the last batch handed out: an int `step` and bytes `checkpoint`."""
+        self._check_position()
+        step, checkpoint = self._checkpoint()
+        return {"step": step, "checkpoint": checkpoint}
+
+    def save(self, path: Path) -> None:
+        """Writes the checkpoint as the command's --state does, replacing the file atomically."""
+        self._check_position()
+        self._save(os.fsencode(path))
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Goes on from a state_dict(), at any time. After a failure the pipeline is as it was."""
+        self._move(self._restore, checkpoint_in(state))
+
+    def load(self, path: Path) -> None:
+        """Goes on from a file that save() or the command wrote."""
+        self._move(self._load, os.fsencode(path))
+
+    def _move(self, restore: Callable[[bytes], None], source: bytes) -> None:
+        with self._lock:
+            self._open_here()
+            claim = Claim()
+            # Holds other threads back, in _begin(), until the new position has its claim.
+            begun, self._begun = self._begun, False
+            try:
+                restore(source)
+                origin = self._checkpoint()[1]
+            except BaseException:
+                self._begun = begun
+                raise
+            if self._claim is not None:
+                self._claim.take()
+            self._origin, self._claim, self._ended = origin, claim, False
+
+    def close(self) -> None:
+        """Stops the reader threads, and any thread that waits for a batch. Batches stay valid."""
+        self._close()
+        self._claim = None
+
+    def __enter__(self: _Self) -> _Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A new process shares the claim, as after a fork. Any other copy stands alone."""
+        with self._lock:
+            shared = spawning()
+            origin = self._origin if shared else self.state_dict()["checkpoint"]
+            shape = {name: getattr(self, name) for name in _SHAPE}
+            return _copy, (type(self), self._recipe, origin, shared, shared and self._claim), shape
+
+    def __repr__(self) -> str:
+        paths, options, _, _ = self._recipe
+        more = f" and {len(paths) - 1} more" if len(paths) > 1 else ""
+        given = "".join(f", {keyword}={value!r}" for keyword, value in options.items())
+        return f"<unspool.Pipeline of {os.fsdecode(paths[0])!r}{more}{given}>"
+
+
+_SHAPE = ("batch_size", "rows", "unroll", "shards", "rank", "world")
+_pipelines: weakref.WeakSet[Pipeline] = weakref.WeakSet()
+
+
+def _copy(
+    kind: type[Pipeline], recipe: _Recipe, origin: bytes | None, shared: bool, claim: Claim | None
+) -> Pipeline:
+    pipeline = kind.__new__(kind)
+    pipeline._adopt(recipe, origin, claim if shared else Claim())
+    return pipeline
+
+
+def _after_fork() -> None:
+    for pipeline in _pipelines:
+        pipeline._lock = threading.RLock()
+        pipeline._is_open = pipeline._begun = pipeline._ended = False
+
+
+os.register_at_fork(after_in_child=_after_fork)
+Pipeline.__doc__ = f"{(Pipeline.__doc__ or '').rstrip()}\n{_options.describe()}"
