@@ -396,7 +396,7 @@ void for_random_jobs(uint64_t first, uint64_t count, void (*test)(job *j))
 {
     first = number_from("UNSPOOL_TEST_SEED", first);
     count = number_from("UNSPOOL_TEST_JOBS", count);
-    for (uint64_t seed = first; seed < first + count; seed++) {
+    for (uint64_t seed = first; seed < first + count; seed += case_stride) {
         job_random(&current, seed);
         running = true;
         test(&current);

@@ -33,8 +33,8 @@ void job_random(job *j, uint64_t seed);
 int64_t job_random_max_record(job *j);
 void job_free(job *j);
 
-/* Calls `test` on the random jobs of `count` seeds from `first` on. In the environment,
- * UNSPOOL_TEST_SEED and UNSPOOL_TEST_JOBS replace the two. */
+/* Calls `test` on the random jobs of `count` seeds from `first` on, by case_stride. In the
+ * environment, UNSPOOL_TEST_SEED and UNSPOOL_TEST_JOBS replace the two. */
 void for_random_jobs(uint64_t first, uint64_t count, void (*test)(job *j));
 
 /* A cmocka teardown that prints the random job at which a test failed. */

@@ -3,6 +3,11 @@ libtestsupport_la_SOURCES += \
 	tests/pipeline/reference.h tests/pipeline/reference_order.c \
 	tests/pipeline/reference_rows.c tests/pipeline/reference_text.c
 
+# These make inputs and expected batches, in memory that no other thread sees. run.c, which reads
+# the library's batches, is not among them.
+tests/pipeline/job.lo tests/pipeline/reference_order.lo tests/pipeline/reference_rows.lo \
+	tests/pipeline/reference_text.lo tests/support/compress.lo: CFLAGS += -fno-sanitize=thread
+
 check_PROGRAMS += tests/pipeline/test_checkpoint
 check_PROGRAMS += tests/pipeline/test_files
 check_PROGRAMS += tests/pipeline/test_options

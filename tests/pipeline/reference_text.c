@@ -199,9 +199,8 @@ static size_t clean(const splitter *s, size_t at, size_t end, ref_record *record
         } else if (s->crlf && *from == '\r' && at + 1 < end && from[1] == '\n') {
             at++;
         } else if (valid > 0 && c != 0) {
-            memcpy(out + size, from, (size_t)valid);
-            size += (size_t)valid;
-            at += (size_t)valid;
+            while (valid--)
+                out[size++] = s->text[at++];
         } else {
             if (!record->invalid_line)
                 record->invalid_line = record->line_reached;

@@ -108,7 +108,7 @@ static void test_changed_bodies_that_are_sealed_again(void **state)
         assert_ok(
             usp_unseal(&format, "", mark.bytes.data, mark.bytes.size, &body, &version, &test_err));
         assert_true(try_body(r.pipeline, &body, body.size));
-        for (size_t i = 0; i < body.size; i++) {
+        for (size_t i = 0; i < body.size; i += case_stride) {
             assert_false(try_body(r.pipeline, &body, i));
             uint8_t was = body.data[i];
             body.data[i] = (uint8_t)((int[]){ was + 1, was - 1, was ^ 0x10 })[rng_below(&j.rng, 3)];

@@ -90,7 +90,7 @@ static void test_a_sorted_file_is_mixed(void **state)
     (void)state;
     job j;
     make_sorted_job(&j, 512, 8, 8); /* 32 windows */
-    check_mixing(&j, 20);
+    check_mixing(&j, 20 / case_stride);
     make_sorted_job(&j, 100, 8, 100); /* 14, and the last is short */
     check_mixing(&j, 3);
 }

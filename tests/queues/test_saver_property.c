@@ -120,14 +120,14 @@ static void poll_both_ends(uint64_t seed, bool pack)
 static void padded_batches_match_the_reference(void **state)
 {
     (void)state;
-    for (uint64_t seed = 0; seed < 500; seed++)
+    for (uint64_t seed = 0; seed < 500; seed += case_stride)
         poll_both_ends(seed, false);
 }
 
 static void packed_batches_match_the_reference(void **state)
 {
     (void)state;
-    for (uint64_t seed = 0; seed < 500; seed++)
+    for (uint64_t seed = 0; seed < 500; seed += case_stride)
         poll_both_ends(seed, true);
 }
 

@@ -5,6 +5,12 @@
 
 usp_error test_err;
 
+#ifdef __SANITIZE_THREAD__
+const unsigned case_stride = 4;
+#else
+const unsigned case_stride = 1;
+#endif
+
 void check_status(usp_status got, usp_status want, const char *text, const char *file, int line)
 {
     if (got == want && strstr(test_err.message, text))

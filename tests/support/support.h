@@ -36,6 +36,10 @@ void check_status(usp_status got, usp_status want, const char *text, const char 
 #define fail() abort()
 #endif
 
+/* A long loop over seeded cases takes one in this many. The thread sanitizer is some ten times
+ * slower, and sees a race in any case that reaches it, whether or not that case goes wrong. */
+extern const unsigned case_stride;
+
 /* A path in this program's scratch directory, which is removed at exit. It lasts until then. */
 const char *scratch_path(const char *name);
 
