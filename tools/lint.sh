@@ -2,6 +2,8 @@
 # ./dev lint. Every check runs, so one pass shows all that is wrong.
 
 ruff_version=0.8.6
+strict_flags="-O2 -Werror"
+strict_folder=build/lint
 lint_paths=(.)
 lint_failures=()
 
@@ -18,16 +20,28 @@ check() {
 }
 
 lint_warnings() {
-    (build_in build/lint test-programs "-O2 -Werror")
+    (build_in "$strict_folder" test-programs "$strict_flags")
 }
 
-lint_tidy() {
-    local flags
-    read -ra flags < <(make -s -C build/lint list-flags)
+# tidy STEPS FIND_EXPRESSION...: the analyser leaves a function after that many steps.
+tidy() {
+    local flags up
+    read -ra flags < <(make -s -C "$strict_folder" list-flags)
+    flags+=(-Xclang -analyzer-config -Xclang "max-nodes=$1")
+    up=$(realpath --relative-to="$strict_folder" .)
     # The flags hold paths from the build folder. The filter drops a count of hidden warnings.
-    sources -name '*.c' | (cd build/lint &&
-        xargs -0r -P"${jobs:?}" -I{} clang-tidy --quiet ../../{} -- "${flags[@]}" 2>&1) |
-        sed -E '/^[0-9]+ .* generated\.$/d; s,^(/.*/build/lint/)?\.\./\.\./(\./)*,,'
+    sources -name '*.c' "${@:2}" | (cd "$strict_folder" &&
+        xargs -0r -P"${jobs:?}" -I{} clang-tidy --quiet "$up/{}" -- "${flags[@]}" 2>&1) |
+        sed -E '/^[0-9]+ .* generated\.$/d; s,^(/.*/build/(lint/)?)?(\.\./)+(\./)*,,'
+}
+
+# Clang's default of 225000 makes this the longest step of CI. A test gets least, since the
+# sanitizers see its real paths.
+lint_tidy() {
+    local status=0
+    tidy 75000 ! -path './tests/*' || status=1
+    tidy 25000 -path './tests/*' || status=1
+    return "$status"
 }
 
 lint_ruff() {
@@ -49,6 +63,10 @@ dev_lint() {
     done
     (($# == 0)) || lint_paths=("${@/#/./}")
     need_packages clang-format clang-tidy shellcheck mypy python3 python3-venv
+    # .ci/run gives build/ these flags, which saves a build.
+    if grep -qsxF "CFLAGS = $strict_flags" build/Makefile; then
+        strict_folder=build
+    fi
 
     check clang-format xargs -0r clang-format --dry-run --Werror < <(sources -name '*.[ch]')
     check "include direction" "${python[@]}" tools/check_includes.py .

@@ -3,6 +3,8 @@
 
 jobs=$(nproc)
 export PYTHONPYCACHEPREFIX=${root:?}/build/cache/python
+# libtool is a long script that runs for every file, and dash reads it in half of bash's time.
+export CONFIG_SHELL=/bin/sh
 
 say() {
     printf '== %s\n' "$*" >&2
@@ -47,10 +49,13 @@ Then build with: autoreconf -i && ./configure && make check"
         admin=(sudo)
     fi
     say "Installing ${missing[*]}"
-    # One unreachable source fails the update, though the others may have all that we need.
-    "${admin[@]}" apt-get -qq update || true
-    quietly "${admin[@]}" env DEBIAN_FRONTEND=noninteractive apt-get -qq -y \
-        -o DPkg::Lock::Timeout=120 --no-install-recommends install "${missing[@]}"
+    {
+        flock 9 # .ci/run has two commands going at once
+        # One unreachable source fails the update, though the others may have all that we need.
+        "${admin[@]}" apt-get -qq update || true
+        quietly "${admin[@]}" env DEBIAN_FRONTEND=noninteractive apt-get -qq -y \
+            -o DPkg::Lock::Timeout=120 --no-install-recommends install "${missing[@]}"
+    } 9<"$root/dev"
 }
 
 # Exports UNSPOOL_TORCH_PYTHON, a Python that has PyTorch: the one that it names already, or else
@@ -72,9 +77,10 @@ need_torch() {
     export UNSPOOL_TORCH_PYTHON=$folder/bin/python
 }
 
-# build_in FOLDER TARGET [CFLAGS]: compiler warnings are all that it shows.
+# build_in FOLDER TARGET [CFLAGS]: compiler warnings are all that it shows. A folder keeps its
+# flags until others are given, here or in the environment.
 build_in() {
-    local folder=$1 target=$2 flags=${3-} up
+    local folder=$1 target=$2 flags=${3-${CFLAGS-}} up
     say "Building in $folder/"
     [[ -x configure && -f Makefile.in ]] || quietly autoreconf -i
     mkdir -p "$folder"
