@@ -1,6 +1,7 @@
 import re
 import resource
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
@@ -19,6 +20,7 @@ from harness import (
     write,
 )
 
+SAVE_SECONDS = 2
 BIG = prose(16000)  # three blocks
 SPARSE = ["--batch-size", 8, "--unroll", 2048, "--pack"]  # few batches, so little to parse
 
@@ -34,9 +36,14 @@ def test_a_damaged_compressed_file(codec, damage):
     job = ["batch", "a.dat", *SPARSE, "--state", "s"]
     first = run(*job, "--steps", 2).stdout
     checkpoint = Path("s").read_bytes()
+    started = time.monotonic()
     done = fails(*job, "--on-error", "skip", says=["a.dat"])
+    slow = time.monotonic() - started >= SAVE_SECONDS
     assert re.search(r"a\.dat:.*\d.*: \w", done.stderr)
     assert len(parse(done.stdout)) > 10
+    if slow:  # so a timed save may have come before the damage
+        assert 2 <= saved_steps("s") <= 2 + len(parse(done.stdout))
+        write("s", checkpoint)
     assert Path("s").read_bytes() == checkpoint
 
     if damage == "cut":
