@@ -18,8 +18,9 @@
 #define MOST_COLUMNS 256 /* of a block of b */
 #define TILE_ROWS 768    /* for which packing b again costs little */
 #define TILES_A_THREAD 16
-#define A_STRIDE (USP_PANEL_DEPTH + LINE) /* odd in lines, so that rows use different cache sets \
-                                           */
+
+/* An odd number of lines, so that rows use different cache sets. */
+#define A_STRIDE (USP_PANEL_DEPTH + LINE)
 
 _Static_assert(sizeof(float) * A_STRIDE * (MOST_COLUMNS + BAND) <= USP_PANELS_ROOM, "room");
 

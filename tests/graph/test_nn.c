@@ -114,9 +114,9 @@ static void check_recorded(const json_t *record, usp_dtype dtype)
     named in = { 0 }, xs = { 0 };
     const char *name = NULL;
     json_t *entry = NULL;
-    json_object_foreach(json_object_get(record, "inputs"), name, entry)
+    json_object_foreach (json_object_get(record, "inputs"), name, entry)
         put(&in, name, input(recorded(entry, dtype)));
-    json_object_foreach(json_object_get(record, "gradients"), name, entry)
+    json_object_foreach (json_object_get(record, "gradients"), name, entry)
         put(&xs, name, get(&in, name));
 
     named out = apply(json_string_value(json_object_get(record, "op")), &in);
