@@ -32,8 +32,8 @@ static usp_status feed(sampler *s, const int32_t *ids, int64_t count, usp_error 
         position[i] = !(s->end_resets && ids[i] == s->end_token);
     const usp_tensor tokens = { USP_INT32, 2, { 1, count }, .data = (void *)ids };
     const usp_tensor rows = { USP_INT32, 2, { 1, count }, .data = position };
-    const usp_tensor *states[USP_MAX_STATES];
-    for (size_t i = 0; i < USP_MAX_STATES; i++)
+    const usp_tensor *states[USP_MAX_STATES] = { 0 };
+    for (size_t i = 0; i < s->model->network.state_count; i++)
         states[i] = &s->results[1 + i];
     usp_status st =
         usp_model_run(s->model, &s->model->packed, &tokens, &rows, NULL, states, s->results, err);
