@@ -84,9 +84,17 @@ void progress_update_with(progress_meter *meter, const usp_progress *now, int64_
     double first_bytes = bytes_so_far(&meter->first, now->bytes_total);
     double bytes = bytes_so_far(now, now->bytes_total);
     estimate end = { -1, -1 };
-    if (meter->epochs > 0 && now->bytes_total > 0)
-        add_limit(&end, first_bytes, bytes, (double)meter->epochs * (double)now->bytes_total,
-                  seconds);
+    /* Bytes are read a block at a time, which may be minutes of training, so the work is counted
+     * in tokens, and the bytes only tell how many there will be. */
+    if (meter->epochs > 0 && now->bytes_total > 0 && bytes > 0) {
+        double all_bytes = (double)meter->epochs * (double)now->bytes_total;
+        double tokens_read = (double)(now->tokens + now->tokens_held);
+        if (now->tokens)
+            add_limit(&end, (double)meter->first.tokens, (double)now->tokens,
+                      tokens_read * all_bytes / bytes, seconds);
+        else
+            add_limit(&end, first_bytes, bytes, all_bytes, seconds);
+    }
     if (meter->last_step > 0 && meter->last_step < INT64_MAX)
         add_limit(&end, (double)meter->first.steps, (double)now->steps, (double)meter->last_step,
                   seconds);

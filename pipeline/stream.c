@@ -118,6 +118,25 @@ usp_status usp_stream_next(usp_stream *stream, int64_t timeout_ms, usp_batch **o
     }
 }
 
+/* What the rows have left, and the records of the last parcel that have no row yet. */
+static int64_t tokens_held(const usp_stream *stream, const usp_saver_totals *totals)
+{
+    const usp_options *options = &stream->feeder->corpus->recipe->options;
+    int64_t held = 0;
+    usp_saver_row row;
+    for (size_t i = 0; i < (size_t)options->batch_size; i++)
+        if (usp_saver_get_row(stream->saver, i, &row))
+            held += row.total_length - row.done;
+
+    const usp_stretch *last = totals->owner;
+    if (!last)
+        return held;
+    const usp_records *records = &last->parcel->records;
+    double taken = (double)(last->first + totals->used) / (double)usp_record_count(records);
+    size_t steps = records->steps.size / usp_step_size(options->tokens);
+    return held + (int64_t)((1 - taken) * (double)steps);
+}
+
 usp_progress usp_stream_progress(const usp_stream *stream)
 {
     const usp_feeder *feeder = stream->feeder;
@@ -131,5 +150,6 @@ usp_progress usp_stream_progress(const usp_stream *stream)
                            .epoch = feeder->epoch,
                            .bytes_read =
                                totals.drained && !corpus->pipe ? corpus->bytes : feeder->bytes_read,
-                           .bytes_total = corpus->pipe ? -1 : corpus->bytes };
+                           .bytes_total = corpus->pipe ? -1 : corpus->bytes,
+                           .tokens_held = tokens_held(stream, &totals) };
 }

@@ -67,6 +67,7 @@ typedef struct usp_progress {
     int64_t epoch;       /* being read, from 0 */
     int64_t bytes_read;  /* about how far this epoch has got, in bytes of the files as stored */
     int64_t bytes_total; /* of one epoch; -1 if an input is a pipe */
+    int64_t tokens_held; /* about how many of the tokens read so far are yet to be handed out */
 } usp_progress;
 
 /* The result lasts until the next call on the pipeline. */

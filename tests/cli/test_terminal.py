@@ -98,6 +98,14 @@ def test_training_shows_loss_speed_and_time_left(start, terminal):
     terminal.wait_for(r"\r\d+%, epoch \d+, step \d+, loss \d\.\d+, [\d,]+ tokens/s, .* left")
 
 
+@pytest.mark.parametrize("flags", ["", "--shuffle", "--split file"])
+def test_the_share_of_a_text_that_is_read_in_one_block_follows_the_steps(start, terminal, flags):
+    job = [write("a.txt", "abcdefg\n" * 25000), "--model-dir", "m", *flags.split()]
+    start("train", *job, "--batch-size", 1, "--unroll", 1, stderr=terminal.device)
+    share, step = terminal.wait_for(r"\r(\d+)%, step (\d+), ").groups()
+    assert int(share) == pytest.approx(int(step) / 2000, abs=1)
+
+
 def test_a_sample_on_the_screen_is_escaped(start, terminal):
     run("train", write("a.txt", "a\n"), "--model-dir", "m", "--hidden", 8)
     flags = ["--model-dir", "m", "--prompt", "a\x1b[2J\nb", "--length", 0]
