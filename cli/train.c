@@ -97,7 +97,7 @@ static void describe_pace(train_job *job, char *out, size_t capacity)
     const usp_training *now = usp_trainer_progress(job->trainer);
     double tokens = (double)(now->stream.tokens - job->meter.first.tokens);
     (void)snprintf(out, capacity, "loss %.4f, %s tokens/s", now->loss,
-                   numbers_grouped((int64_t)(tokens / job->seconds)).text);
+                   numbers_grouped(tokens > 0 ? (int64_t)(tokens / job->seconds) : 0).text);
 }
 
 /* USP_OK at the end of the input, at the last step, after early stopping and after a signal. */
@@ -142,11 +142,11 @@ static usp_status run_job(train_job *job, const cli_args *args, usp_error *err)
 {
     signals_defer();
     usp_status st = usp_trainer_begin(job->trainer, err);
-    if (st != USP_OK)
-        return st;
     job->meter = progress_start(&usp_trainer_progress(job->trainer)->stream, args->options.epochs,
                                 job->last_step);
     job->save_at = signals_now() + (job->save_every >= 0 ? job->save_every : LEAST_SAVE_SECONDS);
+    if (st != USP_OK)
+        return st;
     st = take_steps(job, err);
     report_status("");
     if (st == USP_ERECORD) /* a rerun with --on-error can go on from right here */
@@ -155,10 +155,7 @@ static usp_status run_job(train_job *job, const cli_args *args, usp_error *err)
         return st;
     if (!usp_trainer_progress(job->trainer)->stream.steps && job->last_step && !signals_caught())
         return usp_error_set(err, USP_EDATA, "%s: there is no text to train on", args->files[0]);
-    st = signals_caught() ? save(job, err) : usp_trainer_finish(job->trainer, err);
-    if (st == USP_OK)
-        report_totals(job);
-    return st;
+    return signals_caught() ? save(job, err) : usp_trainer_finish(job->trainer, err);
 }
 
 static usp_status run(cli_args *args, usp_error *err)
@@ -169,6 +166,11 @@ static usp_status run(cli_args *args, usp_error *err)
     usp_status st = open_job(&job, args, err);
     if (st == USP_OK)
         st = run_job(&job, args, err);
+    /* A signal has stopped a validation, whose checkpoint was saved first. */
+    if (st == USP_ECANCELLED && job.trainer && signals_caught())
+        st = USP_OK;
+    if (st == USP_OK)
+        report_totals(&job);
     usp_trainer_free(job.trainer);
     return st;
 }

@@ -15,8 +15,9 @@ usp_status usp_trainer_diverged(usp_trainer *trainer, const char *what, usp_erro
     usp_error_set(&trainer->failure, USP_EDATA,
                   "step %" PRId64
                   ": %s is not finite, so training has stopped; %s keeps step %" PRId64
-                  "; try a lower --lr or --clip",
-                  trainer->step, what, trainer->files.checkpoint, trainer->saved_step);
+                  "; try a lower --lr or --clip%s",
+                  trainer->step, what, trainer->files.checkpoint, trainer->saved_step,
+                  trainer->saved_step > 0 ? ", in another --model-dir" : "");
     return usp_repeat(err, &trainer->failure);
 }
 

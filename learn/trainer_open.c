@@ -1,5 +1,5 @@
-/* From a directory and options to a trainer that is ready for its next step. Nothing in the
- * directory is replaced until all has been checked. */
+/* From a directory and options to a trainer that is ready for its next step. A refusal loses no
+ * step that was saved, and leaves nothing that stands in the way of the corrected command. */
 #include <fcntl.h>
 #include <inttypes.h>
 #include <math.h>
@@ -17,6 +17,7 @@ typedef struct opening {
     const char *const *paths;
     size_t path_count;
     usp_safetensors checkpoint; /* with no header if there is none */
+    bool new_vocab;             /* was written for a training that has yet to begin */
 } opening;
 
 static usp_status take_options(usp_trainer *trainer, const usp_options *given,
@@ -98,12 +99,15 @@ static usp_status read_folder(opening *o, usp_error *err)
     usp_safetensors model;
     usp_error cause;
     usp_status found = usp_safetensors_read(files->weights, &model, &cause);
+    bool trained = found == USP_OK && strcmp(usp_metadata_text(model.metadata, "step"), "0") != 0;
     usp_safetensors_clear(&model);
 
     usp_status st = usp_safetensors_read(files->checkpoint, &o->checkpoint, err);
     if (st == USP_ENOTFOUND && found == USP_ENOTFOUND)
         return USP_OK;
-    if (st == USP_ENOTFOUND)
+    if (st == USP_OK)
+        st = usp_checkpoint_step(&o->checkpoint, &trainer->step, err);
+    if (st == USP_ENOTFOUND || (st == USP_OK && trained && !trainer->step))
         return usp_fail(
             err, USP_EMISMATCH,
             "%s: it has a model but no checkpoint to resume from; use another --model-dir",
@@ -113,26 +117,37 @@ static usp_status read_folder(opening *o, usp_error *err)
     if (found != USP_OK && found != USP_ENOTFOUND)
         return usp_fail(err, found, "%s; if you remove it, the checkpoint gives it back",
                         cause.message);
-    return usp_checkpoint_step(&o->checkpoint, &trainer->step, err);
+    return USP_OK;
 }
 
-/* With no checkpoint, a vocabulary in the directory may be the user's. */
-static usp_status keep_vocab(const opening *o, const usp_vocab *vocab, usp_error *err)
+static bool checkpoint_has_vocab(const opening *o, const usp_vocab *vocab)
+{
+    usp_model_settings saved;
+    return o->checkpoint.header &&
+           usp_model_settings_unpack(&o->checkpoint, &saved, NULL) == USP_OK &&
+           saved.vocab_hash == usp_vocab_hash(vocab);
+}
+
+/* Before the first step, a vocabulary in the directory may be the user's. */
+static usp_status keep_vocab(opening *o, const usp_vocab *vocab, usp_error *err)
 {
     const char *path = o->trainer->files.vocab;
     usp_vocab *there = NULL;
-    usp_status st = o->checkpoint.header ? USP_ENOTFOUND : usp_vocab_load(path, &there, err);
-    if (st == USP_ENOTFOUND)
-        return usp_vocab_save(vocab, path, err);
-    if (st == USP_OK && usp_vocab_hash(there) != usp_vocab_hash(vocab))
+    usp_status st = o->trainer->step ? USP_ENOTFOUND : usp_vocab_load(path, &there, err);
+    bool differs = st == USP_OK && usp_vocab_hash(there) != usp_vocab_hash(vocab);
+    if (st == USP_ENOTFOUND || (differs && checkpoint_has_vocab(o, there))) {
+        st = usp_vocab_save(vocab, path, err);
+        o->new_vocab = st == USP_OK && !o->trainer->step;
+    } else if (differs) {
         st = usp_fail(err, USP_EMISMATCH,
                       "%s: it is not this run's vocabulary; name it with --vocab, or remove it",
                       path);
+    }
     usp_vocab_free(there);
     return st;
 }
 
-static usp_status choose_vocab(const opening *o, usp_error *err)
+static usp_status choose_vocab(opening *o, usp_error *err)
 {
     usp_trainer *trainer = o->trainer;
     usp_model_settings *settings = &trainer->settings;
@@ -163,34 +178,59 @@ static usp_status choose_vocab(const opening *o, usp_error *err)
     return st;
 }
 
-/* One pass over the ids, so that a wrong one is named before any training. */
-static usp_status count_ids(const opening *o, usp_error *err)
+/* One pass over the files, so that a fault in them is named before any training. `highest` is their
+ * highest id, or -1 if they have no token. */
+static usp_status scan_ids(const usp_trainer *trainer, const char *const *paths, size_t count,
+                           int64_t classes, int32_t *highest, usp_error *err)
 {
-    usp_model_settings *settings = &o->trainer->settings;
-    const usp_train_options *train = &settings->train;
-    usp_options options = settings->stream;
+    const usp_train_options *train = &trainer->settings.train;
+    usp_options options = trainer->settings.stream;
     options.pack = options.shuffle = false;
     options.epochs = 1;
     options.warn = NULL;
-    int32_t highest = 0;
+    *highest = -1;
     usp_pipeline *pipeline;
-    usp_status st = usp_pipeline_open(o->paths, o->path_count, &options, &pipeline, err);
+    usp_status st = usp_pipeline_open(paths, count, &options, &pipeline, err);
     for (usp_batch *batch; st == USP_OK; usp_batch_release(batch)) {
         st = usp_pipeline_next(pipeline, USP_FOREVER, &batch, err);
         if (st != USP_OK)
             break;
-        st = usp_batch_check_ids(batch, train->vocab_size ? train->vocab_size : USP_MAX_CLASSES,
-                                 &highest, err);
+        st = usp_batch_check_ids(batch, classes, highest, err);
         if (st == USP_OK && train->report &&
             !train->report(train->context, usp_pipeline_progress(pipeline)))
-            st = usp_fail(err, USP_ECANCELLED, "the count of the ids was stopped");
+            st = usp_fail(err, USP_ECANCELLED, "the check of the text was stopped");
     }
     usp_pipeline_free(pipeline);
-    settings->classes = train->vocab_size ? train->vocab_size : (int64_t)highest + 1;
     return st == USP_END ? USP_OK : st;
 }
 
-static usp_status find_classes(const opening *o, usp_error *err)
+static usp_status count_ids(const opening *o, usp_error *err)
+{
+    usp_model_settings *settings = &o->trainer->settings;
+    int64_t given = settings->train.vocab_size;
+    int32_t highest;
+    usp_status st = scan_ids(o->trainer, o->paths, o->path_count, given ? given : USP_MAX_CLASSES,
+                             &highest, err);
+    settings->classes = given ? given : highest < 0 ? 1 : (int64_t)highest + 1;
+    return st;
+}
+
+/* A resume cannot change this file, so a fault that the first validation met would be for good. */
+static usp_status check_valid(const usp_trainer *trainer, usp_error *err)
+{
+    const usp_model_settings *settings = &trainer->settings;
+    int32_t highest;
+    usp_error cause;
+    usp_status st =
+        scan_ids(trainer, &settings->train.valid, 1, settings->classes, &highest, &cause);
+    if (st != USP_OK)
+        return usp_fail(err, st, "%s%s", cause.message,
+                        highest >= settings->classes ? "; raise --vocab-size" : "");
+    return highest < 0 ? usp_fail(err, USP_EDATA, "%s: there is no text in it", trainer->valid)
+                       : USP_OK;
+}
+
+static usp_status find_classes(opening *o, usp_error *err)
 {
     usp_trainer *trainer = o->trainer;
     usp_model_settings *settings = &trainer->settings, saved = { .classes = 256 };
@@ -261,10 +301,14 @@ usp_status usp_trainer_open(const char *model_dir, const char *const *paths, siz
         st = read_folder(&o, err);
     if (st == USP_OK)
         st = find_classes(&o, err);
+    if (st == USP_OK && trainer->valid && !trainer->step)
+        st = check_valid(trainer, err);
     if (st == USP_OK)
         st = assemble(&o, err);
     if (st == USP_OK)
         st = usp_trainer_watch(trainer, err);
+    if (st != USP_OK && o.new_vocab)
+        (void)unlink(trainer->files.vocab);
     usp_safetensors_clear(&o.checkpoint);
     if (st == USP_OK)
         *out = trainer;

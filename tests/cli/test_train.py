@@ -121,6 +121,40 @@ def test_a_signal_saves_and_a_second_trainer_is_refused(start):
     assert re.match(rf"unspool: {saved_step()} steps, .*SIGTERM", child.stderr.read().decode())
 
 
+@pytest.mark.parametrize("flags", ["--valid-every 2", "--steps 2"])
+def test_a_signal_during_a_validation_is_a_stop_like_any_other(start, flags):
+    job = ["a.txt", "--valid", write("long.txt", prose(100) * 2000), *flags.split()]
+    child = start("train", *job, *IN_M)
+    wait_until(lambda: saved_step() == 2)
+    child.terminate()
+    assert child.wait(PATIENCE) == 143
+    assert re.fullmatch(r"unspool: 2 steps, .*stopped by SIGTERM\n", child.stderr.read().decode())
+
+
+@pytest.mark.parametrize(
+    ("flags", "text", "cause"),
+    [
+        ("", b"\n \n", "v.txt: there is no text"),
+        ("--tokens words", b"1\n\xff\n", "v.txt:2"),
+        ("--tokens chars --vocab digits", b"1\nx\n", "v.txt:2"),
+        ("--tokens ints --end-token 0", b"1\n9\n", "id 9 is not from 0 to 3; raise --vocab-size"),
+    ],
+)
+def test_a_fault_in_the_validation_text_is_met_while_it_can_be_mended(flags, text, cause):
+    write("digits", "<eos>\n1\n2\n3\n")
+    job = [write("a.txt", "1\n2\n3\n"), "--valid", write("v.txt", text), *flags.split()]
+    fails("train", *job, *IN_M, says=[cause])
+    assert saved_step() == -1
+    write("v.txt", "3\n2\n1\n")
+    assert "step 1: validation loss" in train(*job).stderr
+
+
+def test_after_saved_steps_the_advice_on_a_loss_that_is_not_finite_can_be_followed():
+    job = ["a.txt", "--optimizer", "sgd", "--clip", 0, "--save-every", 0]
+    fails("train", *job, *IN_M, "--lr", 1e37, says=["not finite", "in another --model-dir"])
+    assert saved_step() > 0
+
+
 @pytest.mark.parametrize("flags", ["--lr 1e38", "--lr 1e300 --optimizer sgd --save-every 0"])
 def test_what_is_not_finite_stops_it_and_the_last_checkpoint_stays(flags):
     train("a.txt", "--steps", 0, folder="start")
@@ -195,6 +229,10 @@ def test_a_model_file_may_be_written_another_way_and_comes_back_from_the_checkpo
     assert model_bytes() == good
     Path("m/checkpoint").unlink()
     fails("train", "a.txt", *IN_M, says=["no checkpoint to resume from"])
+    train("a.txt", "--steps", 0, folder="new")
+    Path("new/checkpoint").rename("m/checkpoint")
+    fails("train", "a.txt", *IN_M, says=["no checkpoint to resume from"])
+    assert model_bytes() == good
 
 
 def test_the_vocabulary_is_built_or_copied_and_checked():
@@ -208,7 +246,17 @@ def test_the_vocabulary_is_built_or_copied_and_checked():
     fails("eval", "v.txt", "--model-dir", "m", says=["m/vocab.txt: not the vocabulary"])
     write("mine/vocab.txt", "mine\n")
     fails("train", "a.txt", "--tokens", "words", "--model-dir", "mine", says=["mine/vocab.txt"])
+    train("a.txt", "--steps", 0, folder="mine")
+    fails("train", "a.txt", "--tokens", "words", "--model-dir", "mine", says=["mine/vocab.txt"])
     assert Path("mine/vocab.txt").read_text() == "mine\n"
+
+
+def test_the_vocabulary_of_a_run_that_took_no_step_gives_way():
+    words = ["a.txt", "--tokens", "words"]
+    fails("train", *words, *IN_M, "--hidden", 16384, status=2, says=["--vocab-size"])
+    for size in (30, 20):
+        train(*words, "--vocab-size", size, "--steps", 0)
+        assert len(Path("m/vocab.txt").read_text().split()) == size
 
 
 def test_ints_are_counted_and_a_wrong_one_is_named():
