@@ -58,8 +58,8 @@ const cli_command cli_eval = {
     .summary = CLI_EVAL_SUMMARY,
     .usage = "FILE... --model-dir DIR [FLAGS]",
     .description = "Prints one JSON object: the tokens predicted, their mean loss in nats, the\n"
-                   "perplexity and the bits per token. The flags default to those that the model\n"
-                   "was trained with, for one unshuffled epoch.",
+                   "perplexity and the bits per token. The flags that shape the stream default to\n"
+                   "those that the model was trained with, for one unshuffled epoch.",
     .example = "unspool eval corpus.txt.gz --model-dir model",
     .flags = { [FLAG_MODEL_DIR] = { "model-dir", 0, "DIR", NULL, "that train made" } },
     .takes = args_every_option,

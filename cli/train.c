@@ -46,7 +46,9 @@ static bool on_aside(void *context, const usp_progress *progress)
         job->aside = progress_start(&(usp_progress){ 0 }, 1, INT64_MAX);
     job->is_aside = true;
     job->aside.label = job->trainer ? "validating: " : "counting tokens: ";
-    progress_update(&job->aside, progress);
+    usp_progress shown = *progress;
+    shown.steps = 0; /* they would be taken for steps of the training */
+    progress_update(&job->aside, &shown);
     return !signals_caught();
 }
 

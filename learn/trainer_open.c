@@ -152,24 +152,26 @@ static usp_status choose_vocab(opening *o, usp_error *err)
     usp_trainer *trainer = o->trainer;
     usp_model_settings *settings = &trainer->settings;
     const usp_train_options *train = &settings->train;
-    const char *path =
-        settings->stream.vocab || !trainer->step ? settings->stream.vocab : trainer->files.vocab;
+    const char *given = settings->stream.vocab, *path = given ? given : trainer->files.vocab;
+    usp_vocab *vocab = NULL;
+    usp_status st = given || trainer->step ? usp_vocab_load(path, &vocab, err) : USP_ENOTFOUND;
+    bool builds = !given && st == USP_ENOTFOUND;
     usp_options quiet = settings->stream;
     quiet.warn = NULL; /* training will give the same warnings */
-    usp_vocab *vocab = NULL;
-    usp_status st = path ? usp_vocab_load(path, &vocab, err)
-                         : usp_vocab_build(o->paths, o->path_count, &quiet, train->vocab_size,
-                                           train->report, train->context, &vocab, err);
+    if (builds)
+        st = usp_vocab_build(o->paths, o->path_count, &quiet, train->vocab_size, train->report,
+                             train->context, &vocab, err);
     if (st != USP_OK)
         return st;
     uint64_t hash = usp_vocab_hash(vocab);
     if (trainer->step && hash != settings->vocab_hash)
-        st = usp_fail(err, USP_EMISMATCH, "%s: not the vocabulary that %s was made with", path,
+        st = usp_fail(err, USP_EMISMATCH, "%s: %s the vocabulary that %s was made with", path,
+                      builds ? "it is missing, and the text does not give" : "not",
                       trainer->files.folder);
     else if (usp_vocab_size(vocab) > USP_MAX_CLASSES)
         st = usp_fail(err, USP_EINVAL, "the vocabulary has %d entries, over the limit of 2^24",
                       usp_vocab_size(vocab));
-    else if (!trainer->step || path != trainer->files.vocab)
+    else if (given || builds)
         st = keep_vocab(o, vocab, err);
     settings->classes = usp_vocab_size(vocab);
     settings->vocab_hash = hash;

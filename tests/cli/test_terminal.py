@@ -106,6 +106,12 @@ def test_the_share_of_a_text_that_is_read_in_one_block_follows_the_steps(start, 
     assert int(share) == pytest.approx(int(step) / 2000, abs=1)
 
 
+def test_a_validation_shows_its_own_progress_and_no_step(start, terminal):
+    job = [write("a.txt", "a\n"), "--valid", write("v.txt", prose(100) * 2000), "--model-dir", "m"]
+    start("train", *job, stderr=terminal.device)
+    terminal.wait_for(rf"\rvalidating: \d+%, {SIZE}, {SIZE}/s, [\d:]+ left")
+
+
 def test_a_sample_on_the_screen_is_escaped(start, terminal):
     run("train", write("a.txt", "a\n"), "--model-dir", "m", "--hidden", 8)
     flags = ["--model-dir", "m", "--prompt", "a\x1b[2J\nb", "--length", 0]

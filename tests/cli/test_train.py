@@ -242,6 +242,12 @@ def test_the_vocabulary_is_built_or_copied_and_checked():
     train("a.txt", "--tokens", "words", "--vocab", write("w", built), "--steps", 1, folder="given")
     Path("w").unlink()
     assert evaluate("v.txt", folder="given") == evaluate("v.txt")
+    Path("m/vocab.txt").unlink()
+    train("a.txt", "--tokens", "words", "--vocab-size", 30, "--steps", 1)
+    assert Path("m/vocab.txt").read_bytes() == built
+    Path("given/vocab.txt").unlink()
+    again = ["train", "a.txt", "--tokens", "words", "--model-dir", "given", *SMALL]
+    fails(*again, says=["given/vocab.txt: it is missing"])
     write("m/vocab.txt", built + b"more\n")
     fails("eval", "v.txt", "--model-dir", "m", says=["m/vocab.txt: not the vocabulary"])
     write("mine/vocab.txt", "mine\n")
