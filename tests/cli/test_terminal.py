@@ -107,7 +107,7 @@ def test_the_share_of_a_text_that_is_read_in_one_block_follows_the_steps(start, 
 
 
 def test_a_validation_shows_its_own_progress_and_no_step(start, terminal):
-    job = [write("a.txt", "a\n"), "--valid", write("v.txt", prose(100) * 2000), "--model-dir", "m"]
+    job = [write("a.txt", "a\n"), "--valid", write("v.txt", prose(100) * 300), "--model-dir", "m"]
     start("train", *job, stderr=terminal.device)
     terminal.wait_for(rf"\rvalidating: \d+%, {SIZE}, {SIZE}/s, [\d:]+ left")
 

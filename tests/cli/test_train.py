@@ -123,7 +123,7 @@ def test_a_signal_saves_and_a_second_trainer_is_refused(start):
 
 @pytest.mark.parametrize("flags", ["--valid-every 2", "--steps 2"])
 def test_a_signal_during_a_validation_is_a_stop_like_any_other(start, flags):
-    job = ["a.txt", "--valid", write("long.txt", prose(100) * 2000), *flags.split()]
+    job = ["a.txt", "--valid", write("long.txt", prose(100) * 300), *flags.split()]
     child = start("train", *job, *IN_M)
     wait_until(lambda: saved_step() == 2)
     child.terminate()
