@@ -1,5 +1,5 @@
 /* NumPy's arrays as the library's tensors, and back. */
-#include "native.h"
+#include "python/native/native.h"
 
 static const int numpy_types[] = {
     [USP_FLOAT32] = NPY_FLOAT32, [USP_FLOAT64] = NPY_FLOAT64, [USP_INT8] = NPY_INT8,

@@ -1,6 +1,6 @@
 /* A batch's fields. A view is made on each request and never kept, since it refers to the batch
  * and the collector cannot see through an array. */
-#include "native.h"
+#include "python/native/native.h"
 
 bool batch_check_type(PyObject *type)
 {

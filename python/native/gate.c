@@ -1,4 +1,4 @@
-#include "native.h"
+#include "python/native/native.h"
 
 void gate_init(gate *gate)
 {

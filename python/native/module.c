@@ -1,5 +1,5 @@
 #define IMPORTS_NUMPY
-#include "native.h"
+#include "python/native/native.h"
 
 unsigned long generation = 1, torn_generation;
 static int threads_inside;

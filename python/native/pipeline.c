@@ -1,4 +1,4 @@
-#include "native.h"
+#include "python/native/native.h"
 
 /* Up to this many steps, assembling a batch is quicker than handing the GIL over and back. */
 enum { SMALL_BATCH = 1 << 16 };

@@ -1,5 +1,5 @@
 /* The library's reader is safe for any number of threads, so it needs no gate. */
-#include "native.h"
+#include "python/native/native.h"
 
 typedef struct reader_object {
     PyObject ob_base;

@@ -1,6 +1,6 @@
 /* The library's saver is safe for any number of threads, so it needs no gate. No call here looks
  * for signals: the Python side waits in slices where they matter. */
-#include "native.h"
+#include "python/native/native.h"
 
 typedef struct saver_object {
     PyObject ob_base;
@@ -94,8 +94,8 @@ static PyObject *saver_insert(PyObject *object, PyObject *args)
     usp_sequence sequence = { 0 };
     PyObject *arrays;
     int64_t timeout_ms;
-    if (!saver || !PyArg_ParseTuple(args, "yO!lil", &sequence.key, &PyTuple_Type, &arrays,
-                                    &sequence.padding, &sequence.epoch, &timeout_ms))
+    if (!saver || !PyArg_ParseTuple(args, "yO!il", &sequence.key, &PyTuple_Type, &arrays,
+                                    &sequence.epoch, &timeout_ms))
         return NULL;
     const usp_saver_options *options = usp_saver_get_options(saver);
     Py_ssize_t count = PyTuple_GET_SIZE(arrays), described = 0;

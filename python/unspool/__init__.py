@@ -25,6 +25,8 @@ from unspool._errors import (
 )
 from unspool._native import VERSION as __version__
 from unspool._pipeline import Pipeline, Progress
+from unspool._reader import TextLineReader
+from unspool._saver import Field, StateSaver
 
 __all__ = [
     "ArgumentError",
@@ -32,6 +34,7 @@ __all__ = [
     "ClosedError",
     "DataError",
     "Error",
+    "Field",
     "FileError",
     "InputWarning",
     "MismatchError",
@@ -40,6 +43,8 @@ __all__ = [
     "Progress",
     "RecordError",
     "StateError",
+    "StateSaver",
+    "TextLineReader",
     "Timeout",
     "__version__",
 ]

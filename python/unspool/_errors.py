@@ -87,7 +87,7 @@ def from_status(status: int, message: bytes) -> Exception:
     if status == _native.USP_ENOMEM:
         return MemoryError(_text(message))
     error = _CLASSES[status](_text(message))
-    place = re.match(r"(.+?)(?::(\d+)|@(\d+))?: ", message.decode(errors="replace"))
+    place = re.match(r"(.+?)(?::(\d+)|(?:@|: byte )(\d+))?: ", message.decode(errors="replace"))
     if place and isinstance(error, FileError | DataError | MismatchError):
         error.file = place[1]
         error.line = int(place[2]) if place[2] else None
