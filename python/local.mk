@@ -8,5 +8,25 @@ python_sources = \
 	python/native/reader.c \
 	python/native/saver.c
 
-EXTRA_DIST += setup.py MANIFEST.in $(python_sources) python/native/exports.map \
+EXTRA_DIST += setup.py MANIFEST.in python/native/exports.map \
 	$(srcdir)/python/unspool/*.py python/unspool/_native.pyi python/unspool/py.typed
+
+# For ./dev: the package in python/package/ of the build folder, from the objects that are there
+# already. Nothing else needs Python, so configure does not look for it.
+DEV_PYTHON = /usr/bin/python3 -s
+python_flags = \
+	-isystem "$$($(DEV_PYTHON) -c 'import sysconfig; print(sysconfig.get_path("include"))')" \
+	-isystem "$$($(DEV_PYTHON) -c 'import numpy; print(numpy.get_include())')"
+EXTRA_LTLIBRARIES = python/_native.la
+python__native_la_SOURCES = $(python_sources)
+python__native_la_CPPFLAGS = $(AM_CPPFLAGS) $(python_flags)
+python__native_la_LIBADD = libstream.la
+python__native_la_LDFLAGS = -module -avoid-version -rpath /nowhere \
+	-Wl,--version-script=$(srcdir)/python/native/exports.map
+
+.PHONY: python-package
+python-package: python/_native.la
+	$(AM_V_GEN)$(MKDIR_P) python/package/unspool && cd python/package/unspool && \
+		ln -sf ../../.libs/_native.so "$(abs_srcdir)"/python/unspool/*.py .
+clean-local:
+	rm -rf python/package python/_native.la

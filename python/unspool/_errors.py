@@ -87,11 +87,14 @@ def from_status(status: int, message: bytes) -> Exception:
     if status == _native.USP_ENOMEM:
         return MemoryError(_text(message))
     error = _CLASSES[status](_text(message))
-    place = re.match(r"(.+?)(?::(\d+)|(?:@|: byte )(\d+))?: ", message.decode(errors="replace"))
+    text = message.decode(errors="replace")
+    # A path may hold ": " itself, so a line number is the surer end of it.
+    numbered = re.match(r"(.+?):(?P<line>\d+): ", text) if status == _native.USP_ERECORD else None
+    place = numbered or re.match(r"(.+?)(?::(?P<line>\d+)|(?:@|: byte )(?P<offset>\d+))?: ", text)
     if place and isinstance(error, FileError | DataError | MismatchError):
         error.file = place[1]
-        error.line = int(place[2]) if place[2] else None
-        error.offset = int(place[3]) if place[3] else None
+        for name, number in place.groupdict().items():
+            setattr(error, name, number and int(number))
     return error
 
 

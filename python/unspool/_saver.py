@@ -31,6 +31,20 @@ class Field(NamedTuple):
     """The one value that a sequence is padded with; None for zero."""
 
 
+class _SaverBatch(Batch):
+    """Gives `tokens` and `targets`, if there are such sequences, their declared dtypes."""
+
+    __slots__ = ()
+
+    @property
+    def tokens(self) -> Array:
+        return super().tokens.view(self.sequences["tokens"].dtype)
+
+    @property
+    def targets(self) -> Array:
+        return super().targets.view(self.sequences["targets"].dtype)
+
+
 def _declared(name: str, field: Field) -> tuple[str, Array, Array]:
     if not isinstance(field, Field):
         raise TypeError(f"'{name}' must be declared with an unspool.Field, not {field!r}")
@@ -86,7 +100,7 @@ class StateSaver:
             "context": {name: np.dtype(field.dtype) for name, field in context.items()},
             "states": {name: value.dtype for name, value in initial.items()},
         }
-        self._saver = _native.Saver(batch_size, unroll, capacity, pack, *fields, Batch, self._layout)
+        self._saver = _native.Saver(batch_size, unroll, capacity, pack, *fields, _SaverBatch, self._layout)
         self.batch_size, self.unroll = batch_size, unroll
 
     def _arrays(self, kind: str, given: Mapping[str, ArrayLike]) -> list[Array]:
