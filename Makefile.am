@@ -52,4 +52,4 @@ test-programs: all $(check_PROGRAMS)
 list-tests:
 	@echo $(TESTS)
 list-flags:
-	@echo -DPACKAGE_VERSION='"$(PACKAGE_VERSION)"' $(AM_CPPFLAGS) $(AM_CFLAGS)
+	@echo -DPACKAGE_VERSION='"$(PACKAGE_VERSION)"' $(AM_CPPFLAGS) $(AM_CFLAGS) $(python_flags)

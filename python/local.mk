@@ -13,10 +13,10 @@ EXTRA_DIST += setup.py MANIFEST.in python/native/exports.map \
 
 # For ./dev: the package in python/package/ of the build folder, from the objects that are there
 # already. Nothing else needs Python, so configure does not look for it.
-DEV_PYTHON = /usr/bin/python3 -s
+dev_python = /usr/bin/python3 -s
 python_flags = \
-	-isystem "$$($(DEV_PYTHON) -c 'import sysconfig; print(sysconfig.get_path("include"))')" \
-	-isystem "$$($(DEV_PYTHON) -c 'import numpy; print(numpy.get_include())')"
+	-isystem "$$($(dev_python) -c 'import sysconfig; print(sysconfig.get_path("include"))')" \
+	-isystem "$$($(dev_python) -c 'import numpy; print(numpy.get_include())')"
 EXTRA_LTLIBRARIES = python/_native.la
 python__native_la_SOURCES = $(python_sources)
 python__native_la_CPPFLAGS = $(AM_CPPFLAGS) $(python_flags)

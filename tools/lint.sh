@@ -20,7 +20,7 @@ check() {
 }
 
 lint_warnings() {
-    (build_in "$strict_folder" test-programs "$strict_flags")
+    (build_in "$strict_folder" "test-programs python-package" "$strict_flags")
 }
 
 # tidy STEPS FIND_EXPRESSION...: the analyser leaves a function after that many steps.
@@ -51,8 +51,8 @@ lint_ruff() {
         quietly "${python[@]:?}" -m venv --clear build/venv
         quietly build/venv/bin/python -m pip install "ruff==$ruff_version"
     fi
-    sources -name '*.py' | xargs -0r "$ruff" check -q || status=1
-    sources -name '*.py' | xargs -0r "$ruff" format -q --diff || status=1
+    sources -name '*.py' -o -name '*.pyi' | xargs -0r "$ruff" check -q || status=1
+    sources -name '*.py' -o -name '*.pyi' | xargs -0r "$ruff" format -q --diff || status=1
     return "$status"
 }
 
@@ -62,7 +62,8 @@ dev_lint() {
         [[ -e ./$path ]] || die "$path: no such file under the root of the checkout"
     done
     (($# == 0)) || lint_paths=("${@/#/./}")
-    need_packages clang-format clang-tidy shellcheck mypy python3 python3-venv
+    need_packages clang-format clang-tidy shellcheck mypy python3 python3-venv \
+        "${extension_packages[@]:?}"
     # .ci/run gives build/ these flags, which saves a build.
     if grep -qsxF "CFLAGS = $strict_flags" build/Makefile; then
         strict_folder=build

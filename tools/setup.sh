@@ -27,6 +27,9 @@ quietly() {
 # shellcheck disable=SC2034 # the other scripts use it
 python=(/usr/bin/python3 -s)
 unset PYTHONHOME PYTHONPATH
+# What `make python-package` needs.
+# shellcheck disable=SC2034
+extension_packages=(python3-dev python3-numpy)
 
 # need_packages PACKAGE...: these, and the ones that the build needs.
 need_packages() {
@@ -77,10 +80,11 @@ need_torch() {
     export UNSPOOL_TORCH_PYTHON=$folder/bin/python
 }
 
-# build_in FOLDER TARGET [CFLAGS]: compiler warnings are all that it shows. A folder keeps its
+# build_in FOLDER TARGETS [CFLAGS]: compiler warnings are all that it shows. A folder keeps its
 # flags until others are given, here or in the environment.
 build_in() {
-    local folder=$1 target=$2 flags=${3-${CFLAGS-}} up
+    local folder=$1 flags=${3-${CFLAGS-}} targets up
+    read -ra targets <<<"$2"
     say "Building in $folder/"
     [[ -x configure && -f Makefile.in ]] || quietly autoreconf -i
     mkdir -p "$folder"
@@ -92,5 +96,5 @@ build_in() {
         quietly make -C "$folder" clean
     fi
     quietly make -C "$folder" am--refresh
-    make -s -C "$folder" -j"$jobs" "$target" >/dev/null || die "the build in $folder/ failed"
+    make -s -C "$folder" -j"$jobs" "${targets[@]}" >/dev/null || die "the build in $folder/ failed"
 }

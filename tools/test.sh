@@ -36,8 +36,9 @@ run_tests() {
 }
 
 dev_test() {
-    need_packages "${test_packages[@]}" g++ binutils
-    build_in build test-programs
+    need_packages "${test_packages[@]}" "${extension_packages[@]:?}" g++ binutils python3-pip \
+        python3-setuptools python3-venv python3-wheel
+    build_in build "test-programs python-package"
     unset UNSPOOL_CPU
     run_tests native build tests
     UNSPOOL_CPU=portable run_tests portable build tests/cli

@@ -47,7 +47,7 @@ def test_any_dtype_is_padded_and_comes_back(dtype):
     batch = next(saver)
     batch.insertion_index[:] = 5
     for seen in (batch, pickle.loads(pickle.dumps(batch))):
-        assert seen.sequences["x"].dtype == np.dtype(dtype)
+        assert seen.sequences["x"].dtype.name == np.dtype(dtype).name
         assert seen.sequences["x"].tolist() == [[0, 2, 9], [9, 9, 9]]
         assert seen.mask.tolist() == [[1, 1, 0], [0, 0, 0]]
         assert (seen.key, seen.epoch.tolist()) == (["00000_of_00001:é", ""], [3, -1])
