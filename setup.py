@@ -76,7 +76,8 @@ class Build(build_ext):  # type: ignore[misc]
 
         def compile_all(sources: list[str], **options: Any) -> list[str]:
             with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-                return list(pool.map(lambda file: compile_some([file], **options)[0], sources))
+                jobs = [pool.submit(compile_some, [file], **options) for file in sources]
+            return [job.result()[0] for job in jobs]
 
         self.compiler.compile = compile_all
         super().build_extension(extension)

@@ -8,12 +8,17 @@ from typing import Any
 
 
 class Claim:
-    """The right to read on from one position. Of the processes that share it, one can take it."""
+    """The right to read on from one position. Of the processes that share it, one can take it,
+    since it is a pipe that holds one byte."""
+
+    _descriptor = -1
 
     def __init__(self, descriptor: int | None = None) -> None:
-        self._descriptor = -1
-        flags = os.EFD_CLOEXEC | os.EFD_NONBLOCK
-        self._descriptor = os.eventfd(1, flags) if descriptor is None else descriptor
+        if descriptor is None:
+            descriptor, sink = os.pipe2(os.O_CLOEXEC | os.O_NONBLOCK)
+            os.write(sink, b".")
+            os.close(sink)
+        self._descriptor = descriptor
 
     def __del__(self, close: Any = os.close) -> None:
         if self._descriptor >= 0:
@@ -21,17 +26,16 @@ class Claim:
 
     def take(self) -> bool:
         try:
-            os.eventfd_read(self._descriptor)
+            return bool(os.read(self._descriptor, 1))
         except BlockingIOError:
             return False
-        return True
 
     def is_free(self) -> bool:
         import select
 
         poll = select.poll()
         poll.register(self._descriptor, select.POLLIN)
-        return bool(poll.poll(0))
+        return any(events & select.POLLIN for _, events in poll.poll(0))
 
     def __reduce__(self) -> tuple[Any, ...]:
         from multiprocessing import reduction

@@ -25,7 +25,7 @@ def stored(name: str, array: Array) -> Array:
     dtype = array.dtype
     if dtype.hasobject or dtype.kind in "SU" or dtype.itemsize not in (1, 2, 4, 8):
         raise ArgumentError(f"'{name}' must hold numbers of 1, 2, 4 or 8 bytes, not {dtype}")
-    array = np.require(array, requirements="CAE")
+    array = np.require(array, requirements=["C", "A"])
     if dtype.isnative and f"{dtype.kind}{dtype.itemsize}" in _SHARED:
         return array
     return array.view(f"i{dtype.itemsize}")

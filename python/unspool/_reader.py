@@ -52,7 +52,9 @@ class _PipeReads:
 
     def read(self, most: int) -> list[Record]:
         if os.getpid() != self._process:
-            raise StateError("a TextLineReader cannot be used after a fork; make it in this process")
+            raise StateError(
+                "a TextLineReader cannot be used after a fork; make it in this process"
+            )
         with self._lock:
             if not self.ahead:
                 if not self._asked:

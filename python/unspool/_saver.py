@@ -100,7 +100,9 @@ class StateSaver:
             "context": {name: np.dtype(field.dtype) for name, field in context.items()},
             "states": {name: value.dtype for name, value in initial.items()},
         }
-        self._saver = _native.Saver(batch_size, unroll, capacity, pack, *fields, _SaverBatch, self._layout)
+        self._saver = _native.Saver(
+            batch_size, unroll, capacity, pack, *fields, _SaverBatch, self._layout
+        )
         self.batch_size, self.unroll = batch_size, unroll
 
     def _arrays(self, kind: str, given: Mapping[str, ArrayLike]) -> list[Array]:

@@ -9,7 +9,11 @@ from streams import SMALL, from_command, plain, stream
 
 import unspool
 
-KINDS = [SMALL, SMALL | {"targets": True, "pack": True}, SMALL | {"targets": True, "dtype": "int64"}]
+KINDS = [
+    SMALL,
+    SMALL | {"targets": True, "pack": True},
+    SMALL | {"targets": True, "dtype": "int64"},
+]
 
 
 def test_arrays_are_writable_views_that_outlive_everything(text):
@@ -103,7 +107,9 @@ def test_pickles(text, options):
     assert np.array_equal(copy.reset, batch.reset)
 
 
-@pytest.mark.parametrize("options", [*KINDS, SMALL | {"tokens": "floats", "targets": True}], ids=str)
+@pytest.mark.parametrize(
+    "options", [*KINDS, SMALL | {"tokens": "floats", "targets": True}], ids=str
+)
 def test_an_idle_batch_is_like_the_librarys_idle_rows(options):
     Path("in").write_text("1 2\n")
     data = unspool.Pipeline("in", **options)

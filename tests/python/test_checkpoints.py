@@ -61,7 +61,9 @@ def test_a_failed_load_changes_nothing(text):
     assert stream(data) == from_command(text, **SMALL)[1:]
 
 
-@pytest.mark.parametrize("clone", [copy.copy, copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))])
+@pytest.mark.parametrize(
+    "clone", [copy.copy, copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))]
+)
 def test_a_copy_stands_alone_at_the_same_place(text, clone):
     expected = from_command(text, **SMALL)
     data = unspool.Pipeline(text, **SMALL)
