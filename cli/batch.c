@@ -1,7 +1,10 @@
 /* unspool batch: the stream on standard output, with a checkpoint. */
+#include <inttypes.h>
+#include <limits.h>
+#include <stdio.h>
 #include <string.h>
 #include <unistd.h>
-#include <unspool/pipeline.h>
+#include <unspool/checkpoint.h>
 
 #include "cli/args.h"
 #include "cli/digest.h"
@@ -12,7 +15,7 @@
 #include "cli/report.h"
 #include "cli/signals.h"
 
-enum { FLAG_FORMAT, FLAG_STEPS, FLAG_STATE };
+enum { FLAG_FORMAT, FLAG_STEPS, FLAG_STATE, FLAG_RESUME_FROM };
 
 static const double SAVE_SECONDS = 2.0;
 
@@ -22,6 +25,7 @@ typedef struct batch_job {
     XXH3_state_t *digest; /* NULL for the other formats */
     int64_t last_step;
     const char *state; /* the checkpoint's path, or NULL */
+    char own_state[PATH_MAX];
     double save_at;
     progress_meter meter;
 } batch_job;
@@ -47,13 +51,83 @@ static usp_status choose_format(batch_job *job, const char *format, usp_error *e
                          format);
 }
 
+#define RANK_MARK "{rank}"
+
+static usp_status name_state(const char *pattern, int64_t rank, char *path, usp_error *err)
+{
+    size_t size = 0;
+    for (const char *at = pattern; *at && size < PATH_MAX;) {
+        bool mark = strncmp(at, RANK_MARK, strlen(RANK_MARK)) == 0;
+        size += (size_t)(mark ? snprintf(path + size, PATH_MAX - size, "%" PRId64, rank)
+                              : snprintf(path + size, PATH_MAX - size, "%c", *at));
+        at += mark ? strlen(RANK_MARK) : 1;
+    }
+    return size < PATH_MAX ? USP_OK
+                           : usp_error_set(err, USP_EINVAL, "--state: the path is too long");
+}
+
+typedef struct glimpse {
+    int64_t steps, world;
+} glimpse;
+
+static usp_status glimpse_at(const char *path, glimpse *out, usp_error *err)
+{
+    usp_checkpoint *checkpoint;
+    usp_status st = usp_checkpoint_read(path, &checkpoint, err);
+    if (st == USP_OK)
+        *out = (glimpse){ usp_checkpoint_progress(checkpoint)->steps,
+                          usp_checkpoint_options(checkpoint)->world };
+    usp_checkpoint_free(checkpoint);
+    return st;
+}
+
+/* A rank that a grown job has added has no checkpoint, and must not take that for a fresh start. */
+static usp_status check_fresh(const char *pattern, const usp_options *options, usp_error *err)
+{
+    char first[PATH_MAX];
+    glimpse other;
+    if (!options->rank || name_state(pattern, 0, first, NULL) != USP_OK ||
+        glimpse_at(first, &other, NULL) != USP_OK || other.world == options->world)
+        return USP_OK;
+    return usp_error_set(err, USP_EMISMATCH,
+                         "%s: saved with --world %" PRId64 ", and rank %" PRId64
+                         " has no checkpoint; "
+                         "give --resume-from what `unspool state merge` makes",
+                         first, other.world, options->rank);
+}
+
+/* The further of the two, so that the same command also serves for each later resume. */
+static usp_status load_either(const batch_job *job, const char *from, usp_error *err)
+{
+    glimpse given, own = { .steps = -1 };
+    usp_status st = glimpse_at(from, &given, err);
+    if (st != USP_OK)
+        return st;
+    st = job->state ? glimpse_at(job->state, &own, err) : USP_OK;
+    if (st != USP_OK && st != USP_ENOTFOUND)
+        return st;
+    return usp_pipeline_load(job->pipeline, own.steps > given.steps ? job->state : from, err);
+}
+
 static usp_status load_state(batch_job *job, const cli_args *args, usp_error *err)
 {
-    usp_status st = usp_pipeline_load(job->pipeline, job->state, err);
+    const usp_options *options = usp_pipeline_options(job->pipeline);
+    const char *pattern = job->state, *from = args->values[FLAG_RESUME_FROM];
+    if (!pattern)
+        return from ? load_either(job, from, err) : USP_OK;
+    if (options->world > 1 && !strstr(pattern, RANK_MARK))
+        return usp_error_set(err, USP_EINVAL,
+                             "with several ranks, --state must contain " RANK_MARK
+                             ", so that each has its own file");
+    job->state = job->own_state;
+    usp_status st = name_state(pattern, options->rank, job->own_state, err);
+    if (st != USP_OK)
+        return st;
+    st = from ? load_either(job, from, err) : usp_pipeline_load(job->pipeline, job->state, err);
     /* A checkpoint that loads is no input, so a resume is spared a second walk of the corpus. */
-    if (st != USP_OK && paths_check_state(args, job->state, err) != USP_OK)
+    if ((st != USP_OK || from) && paths_check_state(args, job->state, err) != USP_OK)
         return USP_EINVAL;
-    return st == USP_ENOTFOUND ? USP_OK : st;
+    return st == USP_ENOTFOUND && !from ? check_fresh(pattern, options, err) : st;
 }
 
 static usp_status open_job(batch_job *job, const cli_args *args, usp_error *err)
@@ -65,7 +139,7 @@ static usp_status open_job(batch_job *job, const cli_args *args, usp_error *err)
         st = usp_error_set(err, USP_EINVAL, "--state needs a file, not -");
     if (st == USP_OK)
         st = usp_pipeline_open(args->files, args->file_count, &args->options, &job->pipeline, err);
-    if (st == USP_OK && job->state)
+    if (st == USP_OK)
         st = load_state(job, args, err);
     if (st != USP_OK)
         return st;
@@ -164,7 +238,8 @@ const cli_command cli_batch = {
                          "stop after N batches in all, counting those before a resume" },
         [FLAG_STATE] = { "state", 0, "FILE", NULL,
                          "resume from FILE if it exists; save to it every few seconds, on SIGINT "
-                         "or SIGTERM, and at the end" },
+                         "or SIGTERM, and at the end. {rank} in it stands for the rank" },
+        [FLAG_RESUME_FROM] = { "resume-from", 0, "FILE", NULL, "resume from this checkpoint, such as a merged one, unless --state has got further" },
     },
     .takes = args_every_option,
     .run = run,

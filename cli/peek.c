@@ -280,7 +280,7 @@ static usp_status run(cli_args *args, usp_error *err)
         .vocab = usp_pipeline_vocab(pipeline),
         .end_token = find_end_token(options, usp_pipeline_vocab(pipeline)),
         .grid = options->tokens != USP_TOKENS_BYTES && options->tokens != USP_TOKENS_CHARS,
-        .rows = (size_t)options->batch_size,
+        .rows = (size_t)usp_pipeline_layout(pipeline)->batch_size,
         .steps = (size_t)options->unroll,
         .widths = malloc((size_t)options->unroll),
         .run = malloc((size_t)options->unroll),

@@ -7,8 +7,9 @@
 #include "cli/args.h"
 #include "cli/numbers.h"
 #include "cli/output.h"
+#include "cli/report.h"
 
-enum { FLAG_ALL };
+enum { FLAG_ALL, FLAG_OUTPUT };
 enum { SHORT_LIST = 10 };
 
 static void print_text(const char *text)
@@ -27,6 +28,9 @@ static void print_progress(const usp_checkpoint *checkpoint)
                   "replaced   %" PRId64 "\n",
                   usp_checkpoint_version(checkpoint), progress->steps, progress->sequences,
                   progress->tokens, progress->skipped, progress->replaced);
+    const usp_options *options = usp_checkpoint_options(checkpoint);
+    if (options->world > 1)
+        output_printf("rank       %" PRId64 " of %" PRId64 "\n", options->rank, options->world);
     if (usp_checkpoint_drained(checkpoint))
         output_printf("input      all read\n");
     else if (progress->bytes_total > 0)
@@ -128,8 +132,23 @@ static void print_states(const usp_checkpoint *checkpoint)
     }
 }
 
+static usp_status merge(const char *const *paths, size_t count, const char *output, usp_error *err)
+{
+    if (!count || !output || strcmp(output, "-") == 0)
+        return usp_error_set(err, USP_EINVAL,
+                             "state merge needs the ranks' checkpoints, and -o FILE");
+    usp_status st = usp_checkpoints_merge_files(paths, count, output, err);
+    if (st == USP_OK)
+        report_line("%s: merged from %zu rank%s", output, count, count == 1 ? "" : "s");
+    return st;
+}
+
 static usp_status run(cli_args *args, usp_error *err)
 {
+    if (strcmp(args->files[0], "merge") == 0)
+        return merge(args->files + 1, args->file_count - 1, args->values[FLAG_OUTPUT], err);
+    if (args->values[FLAG_OUTPUT])
+        return usp_error_set(err, USP_EINVAL, "-o is for state merge");
     if (args->file_count != 1)
         return usp_error_set(err, USP_EINVAL, "state takes one FILE, not %zu", args->file_count);
     usp_checkpoint *checkpoint;
@@ -149,12 +168,15 @@ static usp_status run(cli_args *args, usp_error *err)
 
 const cli_command cli_state = {
     .name = "state",
-    .summary = "show what a checkpoint holds",
-    .usage = "FILE [--all]",
+    .summary = "show what a checkpoint holds, or merge those of several ranks",
+    .usage = "FILE [--all]\n       unspool state merge FILE... -o FILE",
     .description = "Shows a checkpoint: how far its job got, the options and files that a resume\n"
                    "needs, the rows in the middle of a sequence, and the saved states. The text\n"
-                   "files are not read.",
+                   "files are not read.\n\n"
+"merge joins the checkpoints of all ranks of a sharded job into one, from which\n"
+"any number of ranks that divides --shards can resume.",
     .example = "unspool state job.state",
-    .flags = { [FLAG_ALL] = { "all", 0, NULL, NULL, "list every file and row, not just ten" } },
+    .flags = { [FLAG_ALL] = { "all", 0, NULL, NULL, "list every file and row, not just ten" },
+[FLAG_OUTPUT] = { "output", 'o', "FILE", NULL, "where merge writes" }, },
     .run = run,
 };

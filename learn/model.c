@@ -41,7 +41,7 @@ static usp_status load_vocab(usp_model *model, usp_error *err)
                             model->files.vocab, model->files.weights);
         classes = usp_vocab_size(model->vocab);
     }
-    if (classes != settings->classes || settings->stream.tokens == USP_TOKENS_FLOATS)
+    if (classes != settings->classes || settings->stream.tokens > USP_TOKENS_INTS)
         return usp_fail(err, USP_EDATA, "%s: damaged: its classes do not fit its tokens",
                         model->files.weights);
     return USP_OK;
@@ -54,6 +54,7 @@ static usp_status load(usp_model *model, const usp_safetensors *file, usp_error 
     model->metadata = json_incref(file->metadata);
     usp_status st = usp_model_settings_unpack(file, settings, err);
     settings->stream.shuffle = false;
+    settings->stream.shards = 1;
     if (st == USP_OK)
         st = load_vocab(model, err);
     if (st == USP_OK)

@@ -74,7 +74,7 @@ static usp_status score_file(const usp_trainer *trainer, const char *path, usp_e
     const usp_train_options *train = &trainer->settings.train;
     usp_options options = trainer->settings.stream;
     options.shuffle = false;
-    options.epochs = 1;
+    options.epochs = options.shards = 1;
     if (trainer->validations.last_step >= 0)
         options.warn = NULL; /* it would repeat itself */
     usp_model *model;

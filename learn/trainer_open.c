@@ -41,6 +41,8 @@ static usp_status take_options(usp_trainer *trainer, const usp_options *given,
         return usp_no_memory(err);
 
     bool builds = usp_tokens_have_vocab(stream->tokens) && !stream->vocab;
+    if (stream->tokens == USP_TOKENS_CUSTOM)
+        return usp_fail(err, USP_EINVAL, "a model must know its tokens, so not --tokens custom");
     if (stream->tokens == USP_TOKENS_FLOATS)
         return usp_fail(err, USP_EINVAL, "a language model needs ids, so not --tokens floats");
     if (train->vocab_size && !builds && stream->tokens != USP_TOKENS_INTS)
@@ -64,7 +66,11 @@ static usp_status probe(const usp_trainer *trainer, const char *const *paths, si
     if (st != USP_OK)
         return st;
     *bytes = usp_pipeline_progress(pipeline)->bytes_total;
+    int64_t world = usp_pipeline_options(pipeline)->world;
     usp_pipeline_free(pipeline);
+    if (world > 1)
+        return usp_fail(err, USP_EINVAL, "training runs in one process, not in --world %" PRId64,
+                        world);
     if (*bytes < 0)
         return usp_fail(err, USP_EINVAL, "%s: training reads its text again, so it takes no pipe",
                         count == 1 ? paths[0] : "an input");
@@ -188,7 +194,7 @@ static usp_status scan_ids(const usp_trainer *trainer, const char *const *paths,
     const usp_train_options *train = &trainer->settings.train;
     usp_options options = trainer->settings.stream;
     options.pack = options.shuffle = false;
-    options.epochs = 1;
+    options.epochs = options.shards = 1;
     options.warn = NULL;
     *highest = -1;
     usp_pipeline *pipeline;

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "pipeline/shards.h"
 #include "src/core/error.h"
 #include "src/core/file.h"
 #include "src/core/tensor.h"
@@ -21,7 +22,8 @@ size_t usp_saved_row_size(const usp_saved_row *row, const usp_options *options)
 
 static bool is_stored(const usp_option_info *option)
 {
-    return option->shapes_stream || strcmp(option->name, "epochs") == 0;
+    return option->shapes_stream || strcmp(option->name, "epochs") == 0 ||
+           strcmp(option->name, "rank") == 0 || strcmp(option->name, "world") == 0;
 }
 
 /* By name, so that a later release can add options and read this with their defaults. */
@@ -74,6 +76,23 @@ static void put_position(usp_writer *out, const usp_position *position)
     usp_put_u64(out, position->offset);
 }
 
+static void put_shard(usp_writer *out, const usp_saved_shard *shard)
+{
+    usp_put_u64(out, shard->sample_count);
+    for (size_t i = 0; i < shard->sample_count; i++) {
+        usp_put_u64(out, shard->samples[i].file);
+        usp_put_u64(out, shard->samples[i].end);
+        usp_put_u64(out, shard->samples[i].hash);
+    }
+    usp_put_u64(out, (uint64_t)shard->progress.sequences);
+    usp_put_u64(out, (uint64_t)shard->progress.tokens);
+    usp_put_u64(out, (uint64_t)shard->position.skipped);
+    usp_put_u64(out, (uint64_t)shard->position.replaced);
+    usp_put_u64(out, (uint64_t)shard->progress.bytes_read);
+    usp_put_u8(out, shard->drained);
+    put_position(out, &shard->position);
+}
+
 static void put_row(usp_writer *out, const usp_saved_row *row, const usp_options *options)
 {
     const usp_checkpoint_row *shown = &row->shown;
@@ -111,6 +130,7 @@ usp_status usp_checkpoint_encode(const usp_checkpoint *checkpoint, usp_bytes *by
     put_options(out, &checkpoint->options);
     usp_put_u64(out, checkpoint->block_size);
     usp_put_u64(out, checkpoint->vocab_digest);
+    usp_put_blob(out, checkpoint->probe.data, checkpoint->probe.size);
     usp_put_u64(out, checkpoint->file_count);
     for (size_t i = 0; i < checkpoint->file_count; i++) {
         const usp_saved_file *file = &checkpoint->files[i];
@@ -120,21 +140,11 @@ usp_status usp_checkpoint_encode(const usp_checkpoint *checkpoint, usp_bytes *by
         if (file->shown.open)
             usp_put_u64(out, file->head);
     }
-    usp_put_u64(out, checkpoint->sample_count);
-    for (size_t i = 0; i < checkpoint->sample_count; i++) {
-        usp_put_u64(out, checkpoint->samples[i].file);
-        usp_put_u64(out, checkpoint->samples[i].end);
-        usp_put_u64(out, checkpoint->samples[i].hash);
-    }
     usp_put_u64(out, (uint64_t)checkpoint->progress.steps);
-    usp_put_u64(out, (uint64_t)checkpoint->progress.sequences);
-    usp_put_u64(out, (uint64_t)checkpoint->progress.tokens);
-    usp_put_u64(out, (uint64_t)checkpoint->position.skipped);
-    usp_put_u64(out, (uint64_t)checkpoint->position.replaced);
-    usp_put_u64(out, (uint64_t)checkpoint->progress.bytes_read);
-    usp_put_u8(out, checkpoint->drained);
-    put_position(out, &checkpoint->position);
-    for (int64_t i = 0; i < checkpoint->options.batch_size; i++)
+    usp_put_u8(out, checkpoint->ended);
+    for (size_t i = 0; i < checkpoint->shard_count; i++)
+        put_shard(out, &checkpoint->shards[i]);
+    for (size_t i = 0; i < usp_rank_rows(&checkpoint->options); i++)
         put_row(out, &checkpoint->rows[i], &checkpoint->options);
     usp_put_u64(out, checkpoint->state_count);
     for (size_t i = 0; i < checkpoint->state_count; i++)
@@ -163,6 +173,10 @@ static void get_options(usp_parser *in, usp_options *options)
     for (const char *name; (name = usp_get_text(in))[0];) {
         const char *value = usp_get_text(in);
         in->failed |= usp_options_set(options, name, value, NULL) != USP_OK;
+    }
+    if (options->rank == USP_RANK_AUTO || usp_shards_settle(options, NULL) != USP_OK) {
+        in->failed = true;
+        usp_options_init(options, sizeof *options);
     }
 }
 
@@ -202,10 +216,10 @@ static void get_order(usp_parser *in, usp_order *order)
     order->turn = usp_get_at_most(in, USP_LANES - 1);
 }
 
-static bool get_lane(usp_parser *in, usp_checkpoint *to, int index)
+static bool get_lane(usp_parser *in, const usp_checkpoint *to, usp_place *start, int index)
 {
-    struct usp_order_lane *turn = &to->position.start.order.lanes[index];
-    usp_lane_place *lane = &to->position.start.lanes[index];
+    struct usp_order_lane *turn = &start->order.lanes[index];
+    usp_lane_place *lane = &start->lanes[index];
     turn->open = usp_get_u8(in);
     if (!turn->open)
         return true;
@@ -221,12 +235,11 @@ static bool get_lane(usp_parser *in, usp_checkpoint *to, int index)
     return ok;
 }
 
-static bool get_position(usp_parser *in, usp_checkpoint *to)
+static bool get_position(usp_parser *in, const usp_checkpoint *to, usp_position *position)
 {
-    usp_position *position = &to->position;
     get_order(in, &position->start.order);
     for (int i = 0; i < USP_LANES; i++)
-        if (!get_lane(in, to, i))
+        if (!get_lane(in, to, &position->start, i))
             return false;
     position->start.bytes_read = get_count(in);
     get_order(in, &position->end);
@@ -237,12 +250,61 @@ static bool get_position(usp_parser *in, usp_checkpoint *to)
     return true;
 }
 
-static void get_row(usp_parser *in, const usp_checkpoint *to, usp_saved_row *row)
+/* The counts of all shards together must not overflow either. */
+static int64_t get_share(usp_parser *in, const usp_checkpoint *to)
 {
+    return (int64_t)usp_get_at_most(in, LARGEST / (uint64_t)to->options.shards);
+}
+
+static bool get_shard(usp_parser *in, const usp_checkpoint *to, usp_saved_shard *shard)
+{
+    shard->sample_count =
+        (size_t)usp_get_at_most(in, sizeof shard->samples / sizeof *shard->samples);
+    for (usp_sample *sample = shard->samples; sample < shard->samples + shard->sample_count;
+         sample++) {
+        sample->file = get_file(in, to);
+        sample->end = usp_get_at_most(in, size_of(to, sample->file));
+        sample->hash = usp_get_u64(in);
+    }
+    shard->progress.sequences = get_share(in, to);
+    shard->progress.tokens = get_share(in, to);
+    shard->progress.skipped = shard->position.skipped = get_share(in, to);
+    shard->progress.replaced = shard->position.replaced = get_share(in, to);
+    shard->progress.bytes_read = get_share(in, to);
+    shard->drained = usp_get_u8(in);
+    bool ok = get_position(in, to, &shard->position);
+    shard->progress.epoch = (int64_t)shard->position.start.order.epoch;
+    return ok;
+}
+
+static bool get_shards(usp_parser *in, usp_checkpoint *to)
+{
+    usp_progress_sum sum = { .total.steps = get_count(in) };
+    to->ended = usp_get_u8(in);
+    size_t count = usp_rank_shards(&to->options);
+    to->shards = get_array(in, &count, sizeof *to->shards);
+    bool ok = to->shards != NULL;
+    while (ok && to->shard_count < count) {
+        usp_saved_shard *shard = &to->shards[to->shard_count++];
+        ok = get_shard(in, to, shard);
+        usp_progress_add(&sum, &shard->progress, shard->drained);
+    }
+    to->progress = usp_progress_end(&sum, to->progress.bytes_total, to->options.shards);
+    return ok;
+}
+
+static void get_row(usp_parser *in, const usp_checkpoint *to, size_t index)
+{
+    usp_saved_row *row = &to->rows[index];
     usp_checkpoint_row *shown = &row->shown;
-    shown->insertion_index = (int64_t)usp_get_at_most(in, (uint64_t)to->progress.sequences) - 1;
+    size_t shard = index / usp_shard_rows(&to->options);
+    int64_t shards = to->options.shards;
+    shown->insertion_index =
+        (int64_t)usp_get_at_most(in, (uint64_t)(to->shards[shard].progress.sequences * shards)) - 1;
     if (shown->insertion_index < 0)
         return;
+    in->failed |=
+        (size_t)(shown->insertion_index % shards) != usp_rank_first_shard(&to->options) + shard;
     shown->file = get_file(in, to);
     shown->line = get_count(in) - 1;
     shown->offset = (int64_t)usp_get_at_most(in, size_of(to, shown->file)) - 1;
@@ -257,7 +319,7 @@ static void get_row(usp_parser *in, const usp_checkpoint *to, usp_saved_row *row
         row->steps = usp_get_raw(in, usp_saved_row_size(row, &to->options));
 }
 
-static bool get_state(usp_parser *in, usp_saved_state *state)
+static bool get_state(usp_parser *in, int64_t rows, usp_saved_state *state)
 {
     int64_t shape[USP_MAX_RANK];
     size_t bytes = 0;
@@ -266,8 +328,9 @@ static bool get_state(usp_parser *in, usp_saved_state *state)
     int rank = (int)usp_get_at_most(in, USP_MAX_RANK);
     for (int i = 0; i < rank; i++)
         shape[i] = get_count(in);
-    in->failed |=
-        usp_shape_check("", dtype, rank, shape, &bytes, NULL) != USP_OK || bytes / 2 > in->left;
+    in->failed |= !rank || shape[0] != rows ||
+                  usp_shape_check("", dtype, rank, shape, &bytes, NULL) != USP_OK ||
+                  bytes / 2 > in->left;
     if (in->failed)
         return true;
 
@@ -289,43 +352,27 @@ static bool get_all(usp_parser *in, usp_checkpoint *to)
     get_options(in, &to->options);
     to->block_size = usp_get_u64(in);
     to->vocab_digest = usp_get_u64(in);
-    if (!get_files(in, to))
+    to->probe.data = (const char *)usp_get_blob(in, &to->probe.size);
+    if (!get_files(in, to) || !get_shards(in, to))
         return false;
-    to->sample_count = (size_t)usp_get_at_most(in, sizeof to->samples / sizeof *to->samples);
-    for (usp_sample *sample = to->samples; sample < to->samples + to->sample_count; sample++) {
-        sample->file = get_file(in, to);
-        sample->end = usp_get_at_most(in, size_of(to, sample->file));
-        sample->hash = usp_get_u64(in);
-    }
-    to->progress.steps = get_count(in);
-    to->progress.sequences = get_count(in);
-    to->progress.tokens = get_count(in);
-    to->progress.skipped = to->position.skipped = get_count(in);
-    to->progress.replaced = to->position.replaced = get_count(in);
-    to->progress.bytes_read = get_count(in);
-    to->drained = usp_get_u8(in);
-    if (!get_position(in, to))
-        return false;
-    to->progress.epoch = (int64_t)to->position.start.order.epoch;
 
-    size_t rows = (size_t)to->options.batch_size;
+    size_t rows = usp_rank_rows(&to->options);
     to->rows = get_array(in, &rows, sizeof *to->rows);
     for (size_t i = 0; to->rows && i < rows; i++)
-        get_row(in, to, &to->rows[i]);
+        get_row(in, to, i);
     to->state_count = (size_t)get_count(in);
     to->states = get_array(in, &to->state_count, sizeof *to->states);
     bool ok = to->rows && to->states;
     for (size_t i = 0; ok && i < to->state_count; i++)
-        ok = get_state(in, &to->states[i]);
+        ok = get_state(in, (int64_t)rows, &to->states[i]);
     return ok;
 }
 
 /* From the file `path`, or from memory if that is NULL. */
-static usp_status parse(const char *path, const void *data, size_t size, usp_checkpoint **out,
-                        usp_error *err)
+static usp_status parse(const char *path, const char *name, const void *data, size_t size,
+                        usp_checkpoint **out, usp_error *err)
 {
     usp_checkpoint *checkpoint = calloc(1, sizeof *checkpoint);
-    const char *name = path ? path : "data";
     *out = NULL;
     if (!checkpoint)
         return usp_no_memory(err);
@@ -344,15 +391,26 @@ static usp_status parse(const char *path, const void *data, size_t size, usp_che
     return st;
 }
 
-usp_status usp_checkpoint_decode(const void *data, size_t size, usp_checkpoint **out,
-                                 usp_error *err)
+usp_status usp_checkpoint_decode(const char *name, const void *data, size_t size,
+                                 usp_checkpoint **out, usp_error *err)
 {
-    return parse(NULL, data, size, out, err);
+    return parse(NULL, name, data, size, out, err);
 }
 
 usp_status usp_checkpoint_read(const char *path, usp_checkpoint **out, usp_error *err)
 {
-    return parse(path, NULL, 0, out, err);
+    return parse(path, path, NULL, 0, out, err);
+}
+
+void usp_checkpoint_clear_shards(usp_checkpoint *checkpoint)
+{
+    for (size_t i = 0; i < checkpoint->shard_count; i++)
+        usp_place_clear(&checkpoint->shards[i].position.start);
+    free(checkpoint->shards);
+    free(checkpoint->rows);
+    checkpoint->shards = NULL;
+    checkpoint->rows = NULL;
+    checkpoint->shard_count = 0;
 }
 
 void usp_checkpoint_free(usp_checkpoint *checkpoint)
@@ -361,10 +419,9 @@ void usp_checkpoint_free(usp_checkpoint *checkpoint)
         return;
     for (size_t i = 0; checkpoint->states && i < checkpoint->state_count; i++)
         usp_tensor_free(&checkpoint->states[i].value);
-    usp_place_clear(&checkpoint->position.start);
+    usp_checkpoint_clear_shards(checkpoint);
     usp_buffer_clear(&checkpoint->body);
     free(checkpoint->files);
-    free(checkpoint->rows);
     free(checkpoint->states);
     free(checkpoint);
 }
@@ -386,7 +443,10 @@ const usp_options *usp_checkpoint_options(const usp_checkpoint *checkpoint)
 
 bool usp_checkpoint_drained(const usp_checkpoint *checkpoint)
 {
-    return checkpoint->drained;
+    bool all = true;
+    for (size_t i = 0; i < checkpoint->shard_count; i++)
+        all &= checkpoint->shards[i].drained;
+    return all;
 }
 
 const usp_checkpoint_file *usp_checkpoint_file_at(const usp_checkpoint *checkpoint, size_t index)
@@ -396,7 +456,7 @@ const usp_checkpoint_file *usp_checkpoint_file_at(const usp_checkpoint *checkpoi
 
 const usp_checkpoint_row *usp_checkpoint_row_at(const usp_checkpoint *checkpoint, size_t index)
 {
-    return index < (size_t)checkpoint->options.batch_size ? &checkpoint->rows[index].shown : NULL;
+    return index < usp_rank_rows(&checkpoint->options) ? &checkpoint->rows[index].shown : NULL;
 }
 
 const usp_tensor *usp_checkpoint_state_at(const usp_checkpoint *checkpoint, size_t index,

@@ -27,28 +27,40 @@ typedef struct usp_saved_state {
     usp_tensor value; /* freed with the checkpoint, if it has an owner */
 } usp_saved_state;
 
+typedef struct usp_saved_shard {
+    usp_progress progress; /* but for `steps` and `bytes_total` */
+    bool drained;
+    usp_position position;
+    usp_sample samples[USP_LANES + 1];
+    size_t sample_count;
+} usp_saved_shard;
+
 /* Text and steps are borrowed: from `body` if it was read, or else from a pipeline. */
 struct usp_checkpoint {
     usp_buffer body;
     uint32_t version;
     usp_options options;
-    uint64_t block_size, vocab_digest;
-    usp_progress progress;
-    bool drained;
-    usp_position position;
-    usp_sample samples[USP_LANES + 1];
+    uint64_t block_size;
+    uint64_t vocab_digest; /* with custom tokens, the probe's */
+    usp_string probe;
+    usp_progress progress; /* only `steps` is stored */
+    bool ended;
     usp_saved_file *files;
-    usp_saved_row *rows; /* options.batch_size */
+    usp_saved_shard *shards; /* these and the rows are the rank's */
+    usp_saved_row *rows;
     usp_saved_state *states;
-    size_t sample_count, file_count, state_count;
+    size_t file_count, shard_count, state_count;
 };
+
+/* Frees the shards and the rows. */
+void usp_checkpoint_clear_shards(usp_checkpoint *checkpoint);
 
 /* The bytes that a row keeps if it is not read again from its file. */
 size_t usp_saved_row_size(const usp_saved_row *row, const usp_options *options);
 
 usp_status usp_checkpoint_encode(const usp_checkpoint *checkpoint, usp_bytes *bytes,
                                  usp_error *err);
-usp_status usp_checkpoint_decode(const void *data, size_t size, usp_checkpoint **out,
-                                 usp_error *err);
+usp_status usp_checkpoint_decode(const char *name, const void *data, size_t size,
+                                 usp_checkpoint **out, usp_error *err);
 
 #endif

@@ -8,6 +8,7 @@
 #include <xxhash.h>
 
 #include "pipeline/expand.h"
+#include "pipeline/shards.h"
 #include "src/core/error.h"
 #include "src/core/file.h"
 
@@ -104,7 +105,7 @@ uint64_t usp_corpus_blocks(const usp_corpus *corpus, size_t file)
 
 static void enlist(usp_corpus *corpus, size_t file)
 {
-    const usp_input *input = &corpus->inputs[file];
+    usp_input *input = &corpus->inputs[file];
     if (input->size == USP_SIZE_OF_PIPE)
         corpus->pipe = input->path;
     else
@@ -112,6 +113,7 @@ static void enlist(usp_corpus *corpus, size_t file)
     if (input->plain) {
         size_t at = corpus->plain_count++;
         corpus->plain[at] = (uint32_t)file;
+        input->first_block = corpus->first_block[at];
         corpus->first_block[at + 1] = corpus->first_block[at] + usp_corpus_blocks(corpus, file);
     } else {
         corpus->others[corpus->other_count++] = (uint32_t)file;
@@ -136,9 +138,11 @@ static usp_status build(const usp_recipe *recipe, char *const *names, size_t cou
     corpus->plain = calloc(count + 1, sizeof *corpus->plain);
     corpus->others = calloc(count + 1, sizeof *corpus->others);
     corpus->first_block = calloc(count + 1, sizeof *corpus->first_block);
-    usp_status st = corpus->inputs && corpus->plain && corpus->others && corpus->first_block
-                        ? USP_OK
-                        : usp_no_memory(err);
+    corpus->warned = calloc(1, sizeof *corpus->warned + count * sizeof *corpus->warned->of_cr);
+    usp_status st =
+        corpus->warned && corpus->inputs && corpus->plain && corpus->others && corpus->first_block
+            ? USP_OK
+            : usp_no_memory(err);
     for (size_t i = 0; st == USP_OK && i < count; i++) {
         usp_input *input = &corpus->inputs[corpus->count++];
         input->path = strdup(old ? old->inputs[i].path : names[i]);
@@ -150,6 +154,11 @@ static usp_status build(const usp_recipe *recipe, char *const *names, size_t cou
     if (st == USP_OK && corpus->pipe && recipe->options.epochs != 1)
         st = usp_fail(err, USP_EINVAL, "%s: a pipe can be read only once, so --epochs must be 1",
                       corpus->pipe);
+    if (st == USP_OK && corpus->pipe && recipe->options.shards > 1)
+        st = usp_fail(err, USP_EINVAL, "%s: a pipe can be read only once, so it allows no --shards",
+                      corpus->pipe);
+    if (st == USP_OK && !usp_shards_deal(corpus))
+        st = usp_no_memory(err);
     if (st == USP_OK)
         *out = corpus;
     else
@@ -190,6 +199,7 @@ void usp_corpus_free(usp_corpus *corpus)
     free(corpus->plain);
     free(corpus->others);
     free(corpus->first_block);
+    free(corpus->warned);
     free(corpus);
 }
 

@@ -1,4 +1,5 @@
-/* A job's files, as they were when it first started. Never changes, so all threads read it. */
+/* A job's files, as they were when it first started. Never changes, so all threads read it. A shard
+ * has a copy of the struct, with its own number. */
 #ifndef USP_PIPELINE_CORPUS_H
 #define USP_PIPELINE_CORPUS_H
 
@@ -18,7 +19,18 @@ typedef struct usp_input {
     ino_t inode;
     uint64_t header_end; /* this and the next are as in usp_plain_file */
     _Atomic uint64_t *cuts;
+
+    uint64_t first_block; /* of a plain file, among the blocks of all those */
+    uint64_t slot;        /* of another: see shards.h */
+    bool shared;          /* every shard decodes it, and keeps its own blocks */
 } usp_input;
+
+/* What has been said once. Only the consumer's thread touches it. */
+typedef struct usp_warned {
+    bool of_shuffle;
+    int of_empty_shards;
+    bool of_cr[]; /* per file */
+} usp_warned;
 
 typedef struct usp_corpus {
     const usp_recipe *recipe;
@@ -27,6 +39,8 @@ typedef struct usp_corpus {
     size_t count;
     const char *pipe; /* the name of an input that is one, or NULL */
     int64_t bytes;
+    uint64_t shard;
+    usp_warned *warned;
 
     /* For shuffling: the two kinds of file, and where each plain one's blocks start among all. */
     uint32_t *plain, *others;
@@ -49,7 +63,14 @@ uint64_t usp_corpus_blocks(const usp_corpus *corpus, size_t file);
 /* Whether a file's records are known by their offsets, not their lines. */
 static inline bool usp_corpus_by_offset(const usp_corpus *corpus, size_t file)
 {
-    return corpus->recipe->options.shuffle && corpus->inputs[file].plain;
+    const usp_options *options = &corpus->recipe->options;
+    return (options->shuffle || options->shards > 1) && corpus->inputs[file].plain;
+}
+
+/* How many shards decode a file that is not plain. */
+static inline uint64_t usp_corpus_sharers(const usp_corpus *corpus, size_t file)
+{
+    return corpus->inputs[file].shared ? (uint64_t)corpus->recipe->options.shards : 1;
 }
 
 /* Opens a file to read it. One that was replaced since the job started is an error. */

@@ -72,6 +72,10 @@ static void explain(const usp_recipe *recipe, const usp_records *records, const 
                       "; add one, " OR_SKIP,
                       text, recipe->options.vocab);
         break;
+    case USP_FAULT_REFUSED:
+        usp_error_set(cause, USP_ERECORD, "the tokenizer failed: %.*s; mend that, " OR_SKIP,
+                      fault->byte, (const char *)records->culprits.data + fault->at);
+        break;
     case USP_FAULT_NO_EOS:
         usp_error_set(cause, USP_ERECORD,
                       "a line end inside a record needs " USP_EOS

@@ -1,13 +1,15 @@
 #include "pipeline/feeder.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 #include <xxhash.h>
 
+#include "pipeline/custom.h"
 #include "pipeline/faults.h"
 #include "src/core/error.h"
 #include "src/core/sync.h"
 
-enum { HASHED_STEPS = 1024 };
+enum { HASHED_STEPS = 1024, MOST_EMPTY_SHARDS_NAMED = 8 };
 
 uint64_t usp_steps_hash(const usp_recipe *recipe, const void *steps, size_t count, uint64_t seed)
 {
@@ -29,7 +31,7 @@ uint64_t usp_record_offset(const usp_parcel *parcel, size_t record, const usp_co
     const usp_records *records = &parcel->records;
     if (record == usp_record_count(records))
         return records->end;
-    return corpus->recipe->options.shuffle
+    return usp_corpus_by_offset(corpus, usp_parcel_file(parcel, record))
                ? usp_parcel_spans(parcel)[record].number
                : records->offset + ((const uint32_t *)records->offsets.data)[record];
 }
@@ -65,32 +67,33 @@ void usp_stretch_free(void *item)
     free(stretch);
 }
 
-usp_status usp_feeder_new(const usp_corpus *corpus, const usp_position *origin, usp_feeder **out,
-                          usp_error *err)
+usp_status usp_feeder_new(const usp_corpus *corpus, size_t shard, usp_feeder **out, usp_error *err)
 {
     usp_feeder *feeder = calloc(1, sizeof *feeder);
     *out = NULL;
     if (!feeder)
         return usp_no_memory(err);
-    feeder->corpus = corpus;
+    feeder->view = *corpus;
+    feeder->view.shard = shard;
+    feeder->corpus = &feeder->view;
+    feeder->found_origin = true;
     usp_parcel_pool_init(&feeder->pool);
-    if (origin) {
-        usp_position_copy(&feeder->origin, origin);
-        feeder->skipped = origin->skipped;
-        feeder->replaced = origin->replaced;
-        feeder->epoch = (int64_t)origin->start.order.epoch;
-        feeder->bytes_read = origin->start.bytes_read;
-    }
-    feeder->epoch_had_sequence = feeder->origin.used > 0;
-    feeder->found_origin = !feeder->origin.used;
-    feeder->warned_of_cr = calloc(corpus->count, sizeof *feeder->warned_of_cr);
-    usp_status st =
-        feeder->warned_of_cr ? usp_coordinator_new(&feeder->coordinator, err) : usp_no_memory(err);
+    usp_status st = usp_coordinator_new(&feeder->coordinator, err);
     if (st == USP_OK)
         *out = feeder;
     else
         usp_feeder_free(feeder);
     return st;
+}
+
+void usp_feeder_set_origin(usp_feeder *feeder, const usp_position *origin)
+{
+    usp_position_copy(&feeder->origin, origin);
+    feeder->skipped = origin->skipped;
+    feeder->replaced = origin->replaced;
+    feeder->epoch = (int64_t)origin->start.order.epoch;
+    feeder->epoch_had_sequence = origin->used > 0;
+    feeder->found_origin = !origin->used;
 }
 
 void usp_feeder_free(usp_feeder *feeder)
@@ -103,7 +106,6 @@ void usp_feeder_free(usp_feeder *feeder)
     usp_reading_free(feeder->reading);
     usp_parcel_pool_clear(&feeder->pool);
     usp_place_clear(&feeder->origin.start);
-    free(feeder->warned_of_cr);
     free(feeder);
 }
 
@@ -116,8 +118,8 @@ static void tell(usp_feeder *feeder, usp_note note)
 {
     const usp_recipe *recipe = feeder->corpus->recipe;
     const char *path = feeder->corpus->inputs[note.file].path;
-    bool *told = note.kind == USP_NOTE_BARE_CR ? &feeder->warned_of_cr[note.file]
-                                               : &feeder->warned_of_shuffle;
+    usp_warned *warned = feeder->corpus->warned;
+    bool *told = note.kind == USP_NOTE_BARE_CR ? &warned->of_cr[note.file] : &warned->of_shuffle;
     if (*told)
         return;
     *told = true;
@@ -137,9 +139,11 @@ static usp_status start(usp_feeder *feeder, usp_error *err)
     const usp_corpus *corpus = feeder->corpus;
     const usp_options *options = &corpus->recipe->options;
     uint64_t used = feeder->origin.used;
-    for (size_t i = 0; options->shuffle && i < corpus->other_count; i++)
+    for (size_t i = 0; options->shuffle && !corpus->warned->of_shuffle && i < corpus->other_count;
+         i++)
         if (corpus->inputs[corpus->others[i]].size / 2 >
-            (int64_t)(corpus->recipe->window_blocks * corpus->recipe->rules.block_size))
+            (int64_t)(corpus->recipe->window_blocks * corpus->recipe->rules.block_size *
+                      usp_corpus_sharers(corpus, corpus->others[i])))
             tell(feeder, (usp_note){ USP_NOTE_LOCAL_SHUFFLE, corpus->others[i] });
 
     usp_status st =
@@ -152,6 +156,13 @@ static usp_status start(usp_feeder *feeder, usp_error *err)
     if (st == USP_OK && options->shuffle)
         st = usp_shuffler_start(feeder->shuffler, feeder->coordinator, err);
     return st;
+}
+
+void usp_feeder_start(usp_feeder *feeder)
+{
+    if (!feeder->reading && feeder->outcome.status == USP_OK &&
+        start(feeder, &feeder->outcome) != USP_OK)
+        usp_feeder_cancel(feeder);
 }
 
 static const usp_fault *fault_ahead(const usp_feeder *feeder)
@@ -191,6 +202,47 @@ static void warm(const usp_buffer *steps)
         (void)*(const volatile uint8_t *)(steps->data + at);
 }
 
+/* In as many epochs as there are shards, each has had every block. */
+static usp_status end_epoch(usp_feeder *feeder, usp_error *err)
+{
+    const usp_corpus *corpus = feeder->corpus;
+    int64_t shards = corpus->recipe->options.shards;
+    feeder->empty_epochs = feeder->epoch_had_sequence ? 0 : feeder->empty_epochs + 1;
+    feeder->epoch_had_sequence = false;
+    if (feeder->empty_epochs && shards > 1 && !feeder->warned_of_empty) {
+        feeder->warned_of_empty = true;
+        if (corpus->warned->of_empty_shards++ < MOST_EMPTY_SHARDS_NAMED)
+            usp_warn(
+                corpus->recipe,
+                "shard %" PRIu64 " of %" PRId64 " is empty in epoch %" PRIu64
+                ": the input is dealt in blocks of 256 KiB, so use fewer --shards or more text",
+                corpus->shard, shards, feeder->parcel->start.order.epoch);
+    }
+    return feeder->empty_epochs < shards ? USP_OK : usp_fail(err, USP_END, "end of input");
+}
+
+static usp_status accept_parcel(usp_feeder *feeder, usp_error *err)
+{
+    usp_parcel *parcel = feeder->parcel;
+    usp_status st = feeder->untokenized
+                        ? usp_custom_tokenize(feeder->corpus->recipe, &parcel->records, err)
+                        : USP_OK;
+    if (st != USP_OK)
+        return st;
+    feeder->untokenized = false;
+    if (feeder->shuffler)
+        warm(&parcel->records.steps);
+    for (size_t i = 0; i < parcel->notes.size / sizeof(usp_note); i++)
+        tell(feeder, ((const usp_note *)parcel->notes.data)[i]);
+    if (!feeder->found_origin && (st = find_origin(feeder, err)) != USP_OK)
+        return st;
+    if (parcel->task.kind == USP_TASK_EPOCH_END)
+        return end_epoch(feeder, err);
+    feeder->epoch = (int64_t)parcel->start.order.epoch;
+    feeder->bytes_read = parcel->bytes_read;
+    return USP_OK;
+}
+
 static usp_status take_parcel(usp_feeder *feeder, int64_t timeout_ms, usp_error *err)
 {
     if (feeder->parcel && feeder->parcel->error.status != USP_OK)
@@ -202,23 +254,8 @@ static usp_status take_parcel(usp_feeder *feeder, int64_t timeout_ms, usp_error 
                         : usp_reading_next(feeder->reading, timeout_ms, &feeder->parcel, err);
     if (st != USP_OK)
         return st;
-
-    const usp_parcel *parcel = feeder->parcel;
-    if (feeder->shuffler)
-        warm(&parcel->records.steps);
-    for (size_t i = 0; i < parcel->notes.size / sizeof(usp_note); i++)
-        tell(feeder, ((const usp_note *)parcel->notes.data)[i]);
-    if (!feeder->found_origin && (st = find_origin(feeder, err)) != USP_OK)
-        return st;
-    if (parcel->task.kind != USP_TASK_EPOCH_END) {
-        feeder->epoch = (int64_t)parcel->start.order.epoch;
-        feeder->bytes_read = parcel->bytes_read;
-        return USP_OK;
-    }
-    if (!feeder->epoch_had_sequence)
-        return usp_fail(err, USP_END, "end of input");
-    feeder->epoch_had_sequence = false;
-    return USP_OK;
+    feeder->untokenized = feeder->corpus->recipe->probe != NULL;
+    return accept_parcel(feeder, err);
 }
 
 /* Passes the records without a sequence, up to one that has one or the parcel's end. */
@@ -243,7 +280,7 @@ static usp_status pass_faults(usp_feeder *feeder, usp_error *err)
 static usp_status advance(usp_feeder *feeder, int64_t timeout_ms, usp_stretch **out, usp_error *err)
 {
     usp_deadline deadline = { .timeout_ms = timeout_ms };
-    usp_status st = feeder->reading ? USP_OK : start(feeder, err);
+    usp_status st = feeder->untokenized ? accept_parcel(feeder, err) : USP_OK;
     for (bool first = true; st == USP_OK; first = false) {
         if (feeder->parcel && (st = pass_faults(feeder, err)) != USP_OK)
             return st;
@@ -274,13 +311,14 @@ usp_status usp_feeder_next(usp_feeder *feeder, int64_t timeout_ms, usp_stretch *
                            usp_error *err)
 {
     *out = NULL;
+    usp_feeder_start(feeder);
     if (feeder->outcome.status != USP_OK)
         return usp_repeat(err, &feeder->outcome);
     usp_status st = advance(feeder, timeout_ms, out, &feeder->outcome);
     if (st == USP_OK)
         return st;
     usp_repeat(err, &feeder->outcome);
-    if (st == USP_ETIMEOUT)
+    if (st == USP_ETIMEOUT || feeder->untokenized)
         feeder->outcome.status = USP_OK;
     else
         usp_feeder_cancel(feeder);

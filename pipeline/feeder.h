@@ -39,6 +39,7 @@ uint64_t usp_record_offset(const usp_parcel *parcel, size_t record, const usp_co
 uint64_t usp_steps_hash(const usp_recipe *recipe, const void *steps, size_t count, uint64_t seed);
 
 typedef struct usp_feeder {
+    usp_corpus view; /* the shard's */
     const usp_corpus *corpus;
     usp_parcel_pool pool;
     usp_coordinator *coordinator;
@@ -48,18 +49,26 @@ typedef struct usp_feeder {
 
     usp_parcel *parcel;
     size_t next, next_fault;
-    bool found_origin, epoch_had_sequence, warned_of_shuffle;
-    bool *warned_of_cr; /* per file */
+    bool untokenized; /* the parcel awaits the caller's tokenizer */
+    bool found_origin, epoch_had_sequence, warned_of_empty;
+    int64_t empty_epochs; /* in a row */
     int64_t skipped, replaced, epoch, bytes_read;
     usp_error outcome; /* once the input has ended or failed */
 } usp_feeder;
 
-/* `origin` may be NULL. Free the feeder only after every stretch. */
-usp_status usp_feeder_new(const usp_corpus *corpus, const usp_position *origin, usp_feeder **out,
-                          usp_error *err);
+/* Free the feeder only after every stretch. */
+usp_status usp_feeder_new(const usp_corpus *corpus, size_t shard, usp_feeder **out, usp_error *err);
 void usp_feeder_free(usp_feeder *feeder);
 
-/* USP_END after the last stretch. Anything but USP_ETIMEOUT repeats on later calls. */
+/* Before the first stretch. */
+void usp_feeder_set_origin(usp_feeder *feeder, const usp_position *origin);
+
+/* Starts the threads now, unless that is done or the input has ended. A failure waits for the
+ * first stretch. */
+void usp_feeder_start(usp_feeder *feeder);
+
+/* USP_END after the last stretch. Anything but USP_ETIMEOUT, or an error of the caller's tokenizer,
+ * repeats on later calls. */
 usp_status usp_feeder_next(usp_feeder *feeder, int64_t timeout_ms, usp_stretch **out,
                            usp_error *err);
 

@@ -5,9 +5,11 @@ libstream_la_SOURCES += \
 	pipeline/capture.c \
 	pipeline/checkpoint.c pipeline/checkpoint.h \
 	pipeline/corpus.c pipeline/corpus.h \
+	pipeline/custom.c pipeline/custom.h \
 	pipeline/expand.c pipeline/expand.h \
 	pipeline/faults.c pipeline/faults.h \
 	pipeline/feeder.c pipeline/feeder.h \
+	pipeline/merge.c \
 	pipeline/options.c pipeline/options.h \
 	pipeline/order.c pipeline/order.h \
 	pipeline/parcel.c pipeline/parcel.h \
@@ -15,6 +17,7 @@ libstream_la_SOURCES += \
 	pipeline/reading.c pipeline/reading.h \
 	pipeline/recipe.c pipeline/recipe.h \
 	pipeline/resume.h pipeline/resume_check.c pipeline/resume_fill.c \
+	pipeline/shards.c pipeline/shards.h \
 	pipeline/shuffler.c pipeline/shuffler.h \
 	pipeline/stream.c pipeline/stream.h \
 	pipeline/vocab_build.c

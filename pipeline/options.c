@@ -28,13 +28,18 @@ static const choice splits[] = { { "line", USP_SPLIT_LINE },
                                  { "paragraph", USP_SPLIT_PARAGRAPH },
                                  { "file", USP_SPLIT_FILE },
                                  { 0 } };
-static const choice tokenizers[] = { { "bytes", USP_TOKENS_BYTES },   { "chars", USP_TOKENS_CHARS },
-                                     { "words", USP_TOKENS_WORDS },   { "ints", USP_TOKENS_INTS },
-                                     { "floats", USP_TOKENS_FLOATS }, { 0 } };
+static const choice tokenizers[] = { { "bytes", USP_TOKENS_BYTES },
+                                     { "chars", USP_TOKENS_CHARS },
+                                     { "words", USP_TOKENS_WORDS },
+                                     { "ints", USP_TOKENS_INTS },
+                                     { "floats", USP_TOKENS_FLOATS },
+                                     { "custom", USP_TOKENS_CUSTOM },
+                                     { 0 } };
 static const choice policies[] = { { "stop", USP_ON_ERROR_STOP },
                                    { "skip", USP_ON_ERROR_SKIP },
                                    { "replace", USP_ON_ERROR_REPLACE },
                                    { 0 } };
+static const choice automatic[] = { { "auto", USP_RANK_AUTO }, { 0 } };
 static const choice no_token[] = { { "", USP_NO_TOKEN }, { 0 } };
 static const choice escapes[] = { { "\\n", '\n' },
                                   { "\\r", '\r' },
@@ -50,7 +55,7 @@ static const choice truths[] = { { "true", 1 }, { "false", 0 }, { 0 } };
 
 /* clang-format off */
 static const option table[] = {
-    { { "batch-size", "N", "rows in a batch", true },
+    { { "batch-size", "N", "rows in a batch, of all ranks together", true },
       AT(batch_size), COUNT, 32, 1, INT32_MAX, NULL },
     { { "unroll", "N", "steps in each row of a batch", true },
       AT(unroll), COUNT, 64, 1, INT32_MAX, NULL },
@@ -86,6 +91,12 @@ static const option table[] = {
       AT(max_record), SIZE, 256 * MIB, 1, USP_RECORD_LIMIT, NULL },
     { { "threads", "N", "reader threads; 0 chooses by the number of cores", false },
       AT(threads), COUNT, 0, 0, 1024, NULL },
+    { { "shards", "N", "independent parts of the rows and the input, for ranks to share", true },
+      AT(shards), COUNT, 1, 1, MIB, NULL },
+    { { "rank", "N|auto", "this process, from 0; auto takes it and --world from torchrun, MPI or Slurm", false },
+      AT(rank), COUNT, 0, 0, MIB - 1, automatic },
+    { { "world", "N", "the number of ranks, which divides --shards", false },
+      AT(world), COUNT, 1, 1, MIB, NULL },
 };
 /* clang-format on */
 
@@ -171,7 +182,8 @@ static usp_status refuse(const option *row, const char *value, usp_error *err)
         (void)snprintf(wanted, sizeof wanted, "%sa size from %s to %s, such as 16K",
                        row->choices ? "line, paragraph, file or " : "", least, most);
     else if (row->most || row->type == SEED)
-        (void)snprintf(wanted, sizeof wanted, "a whole number from %s to %s", least, most);
+        (void)snprintf(wanted, sizeof wanted, "%sa whole number from %s to %s",
+                       row->choices == automatic ? "auto or " : "", least, most);
     else
         (void)snprintf(wanted, sizeof wanted, "one of %s",
                        row->info.argument ? row->info.argument : "true|false");
@@ -268,5 +280,24 @@ usp_status usp_options_take(const usp_options *given, usp_options *out, usp_erro
     }
     if (!usp_options_conversion(out) && !usp_options_raw(out))
         out->encoding = NULL;
+    return USP_OK;
+}
+
+usp_status usp_options_compare(const usp_options *saved, const char *name, const usp_options *other,
+                               const char *other_name, usp_error *err)
+{
+    for (const option *row = table; row < table + OPTION_COUNT; row++) {
+        const char *flag = row->info.name;
+        char then[512], now[512];
+        usp_options_get(saved, flag, then, sizeof then);
+        usp_options_get(other, flag, now, sizeof now);
+        bool encoding = row->offset == AT(encoding);
+        if (!row->info.shapes_stream || row->offset == AT(vocab) ||
+            (encoding ? strcasecmp(then, now) : strcmp(then, now)) == 0)
+            continue;
+        const char *unset = encoding ? "utf-8" : "unset";
+        return usp_fail(err, USP_EMISMATCH, "%s: saved with --%s %s, but %s has --%s %s", name,
+                        flag, then[0] ? then : unset, other_name, flag, now[0] ? now : unset);
+    }
     return USP_OK;
 }

@@ -12,8 +12,8 @@
 /* All zeros is the start of a job. */
 typedef struct usp_order {
     uint64_t epoch;
-    uint64_t plain_blocks, lane_blocks; /* given out in this epoch */
-    uint64_t lane_files;                /* started in this epoch */
+    uint64_t plain_blocks, lane_blocks; /* given out in this epoch, and kept */
+    uint64_t lane_files;                /* started or passed over in this epoch */
     uint64_t turn;
     struct usp_order_lane {
         bool open;
@@ -34,6 +34,7 @@ typedef struct usp_task {
     int lane; /* -1 for none */
     size_t file;
     uint64_t block;
+    bool foreign; /* another shard's, which is decoded only to get past it */
 } usp_task;
 
 /* `busy` has a bit for each lane whose last block is still being read. */
@@ -47,6 +48,6 @@ void usp_order_mark_files(const usp_order *from, const usp_order *to, const usp_
 bool usp_order_fits(const usp_order *order, const usp_corpus *corpus);
 
 /* The key that permutes the window which starts here. */
-uint64_t usp_order_window_key(const usp_order *order, const usp_recipe *recipe);
+uint64_t usp_order_window_key(const usp_order *order, const usp_corpus *corpus);
 
 #endif

@@ -30,7 +30,7 @@ usp_status usp_pipeline_open_blocks(const char *const *paths, size_t path_count,
     if (st == USP_OK)
         st = usp_corpus_open(&pipeline->recipe, paths, path_count, &pipeline->corpus, err);
     if (st == USP_OK)
-        st = usp_stream_open(pipeline->corpus, NULL, 0, NULL, &pipeline->stream, err);
+        st = usp_stream_open(pipeline->corpus, NULL, 0, &pipeline->stream, err);
     if (st == USP_OK)
         *out = pipeline;
     else
@@ -60,7 +60,7 @@ void usp_pipeline_cancel(usp_pipeline *pipeline)
 {
     pthread_mutex_lock(&pipeline->lock);
     pipeline->cancelled = true;
-    usp_feeder_cancel(pipeline->stream.feeder);
+    usp_stream_cancel(&pipeline->stream);
     pthread_mutex_unlock(&pipeline->lock);
 }
 
@@ -70,7 +70,7 @@ static void replace_stream(usp_pipeline *pipeline, usp_stream fresh)
     usp_stream old = pipeline->stream;
     pipeline->stream = fresh;
     if (pipeline->cancelled)
-        usp_feeder_cancel(pipeline->stream.feeder);
+        usp_stream_cancel(&pipeline->stream);
     pthread_mutex_unlock(&pipeline->lock);
     usp_stream_close(&old);
 }
@@ -100,7 +100,7 @@ usp_status usp_pipeline_add_state(usp_pipeline *pipeline, const char *name,
     };
     memcpy(states[count].shape, initial->shape, sizeof initial->shape);
     usp_stream fresh;
-    st = usp_stream_open(pipeline->corpus, states, count + 1, NULL, &fresh, err);
+    st = usp_stream_open(pipeline->corpus, states, count + 1, &fresh, err);
     free(states);
     if (st == USP_OK)
         replace_stream(pipeline, fresh);
@@ -123,6 +123,11 @@ const usp_progress *usp_pipeline_progress(usp_pipeline *pipeline)
 {
     pipeline->progress = usp_stream_progress(&pipeline->stream);
     return &pipeline->progress;
+}
+
+const usp_options *usp_pipeline_options(const usp_pipeline *pipeline)
+{
+    return &pipeline->recipe.options;
 }
 
 const usp_vocab *usp_pipeline_vocab(const usp_pipeline *pipeline)
@@ -179,7 +184,7 @@ static usp_status resume(usp_pipeline *pipeline, const usp_checkpoint *checkpoin
     usp_status st = usp_resume_check(checkpoint, name, pipeline->corpus, &pinned, err);
     if (st == USP_OK)
         st = usp_stream_open(pinned ? pinned : pipeline->corpus, layout->states,
-                             layout->state_count, &checkpoint->position, &fresh, err);
+                             layout->state_count, &fresh, err);
     if (st == USP_OK)
         st = usp_resume_fill(checkpoint, name, &fresh, err);
     if (st != USP_OK) {
@@ -205,7 +210,7 @@ static usp_status restore(usp_pipeline *pipeline, const char *path, const void *
     usp_status st = check_resumable(pipeline, err);
     if (st == USP_OK)
         st = path ? usp_checkpoint_read(path, &checkpoint, err)
-                  : usp_checkpoint_decode(data, size, &checkpoint, err);
+                  : usp_checkpoint_decode("data", data, size, &checkpoint, err);
     if (st == USP_OK)
         st = resume(pipeline, checkpoint, path ? path : "data", err);
     usp_checkpoint_free(checkpoint);

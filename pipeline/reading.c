@@ -5,6 +5,7 @@
 #include <sys/resource.h>
 #include <unspool/block_queue.h>
 
+#include "pipeline/shards.h"
 #include "src/core/cpu.h"
 #include "src/core/error.h"
 #include "src/core/sync.h"
@@ -178,8 +179,11 @@ static usp_status cut_plain(worker *self, usp_parcel *parcel)
     usp_status st = usp_corpus_enter(corpus, parcel->task.file, &self->file, &parcel->error);
     if (st != USP_OK)
         return st;
-    return usp_cut_block(&corpus->recipe->rules, &self->file, parcel->task.block, &self->chunk,
-                         &parcel->error);
+    st = usp_cut_block(&corpus->recipe->rules, &self->file, parcel->task.block, &self->chunk,
+                       &parcel->error);
+    if (corpus->recipe->options.shards > 1) /* a rank may run more shards than it may open files */
+        usp_corpus_leave(&self->file);
+    return st;
 }
 
 /* Frees the lane. Decoding is the serial part, so if a worker is idle it gets the block, and this
@@ -209,10 +213,12 @@ static usp_status finish(worker *self, job cut, usp_error *err)
 {
     usp_reading *reading = self->reading;
     usp_parcel *parcel = cut.parcel;
-    if (parcel->task.kind != USP_TASK_EPOCH_END &&
-        usp_split_chunk(&self->splitter, &self->chunk,
-                        usp_corpus_by_offset(reading->corpus, parcel->task.file), &parcel->records,
-                        NULL) != USP_OK) {
+    if (parcel->task.foreign)
+        usp_pass_chunk(&self->splitter, &self->chunk, &parcel->records);
+    else if (parcel->task.kind != USP_TASK_EPOCH_END &&
+             usp_split_chunk(&self->splitter, &self->chunk,
+                             usp_corpus_by_offset(reading->corpus, parcel->task.file),
+                             &parcel->records, NULL) != USP_OK) {
         usp_records_reset(&parcel->records);
         usp_error_set(&parcel->error, USP_ENOMEM, "%s: out of memory",
                       reading->corpus->inputs[parcel->task.file].path);
@@ -270,7 +276,7 @@ static size_t worker_count(const usp_options *options)
     int cores = usp_cpu_count();
     size_t wanted = (size_t)(options->threads ? options->threads : cores < MOST ? cores : MOST);
     size_t most = most_workers();
-    return wanted < most ? wanted : most;
+    return ((wanted < most ? wanted : most) - 1) / usp_rank_shards(options) + 1;
 }
 
 /* Plain bytes are about as much work for the consumer as for a reader, so it counts as one. */
@@ -299,7 +305,7 @@ usp_status usp_reading_new(const usp_corpus *corpus, const usp_place *start, usp
 
     usp_status st = usp_block_queue_new(2 * threads + 4, usp_parcel_release, &reading->queue, err);
     if (st == USP_OK)
-        st = usp_cancel_new(&reading->cancel, err);
+        st = usp_cancel_new(corpus->pipe != NULL, &reading->cancel, err);
     for (size_t i = 0; st == USP_OK && i < threads; i++) {
         worker *self = &reading->workers[reading->worker_count++];
         self->reading = reading;
@@ -361,8 +367,9 @@ static void pass(usp_place *place, const usp_corpus *corpus, usp_parcel *parcel)
 
     usp_lane_place *lane = &place->lanes[task.lane], after = parcel->after;
     bool *open = &place->order.lanes[task.lane].open;
-    parcel->number_base = lane->lines + 1;
-    place->bytes_read += (int64_t)(after.consumed - lane->consumed);
+    uint64_t sharers = usp_corpus_sharers(corpus, task.file);
+    parcel->number_base = usp_corpus_by_offset(corpus, task.file) ? 0 : lane->lines + 1;
+    place->bytes_read += (int64_t)(after.consumed / sharers - lane->consumed / sharers);
     after.lines = lane->lines + parcel->records.lines;
     *open = *open && !parcel->ends_file;
     usp_point_unref(lane->point);
@@ -380,11 +387,13 @@ static bool stops_at_bad_byte(const usp_recipe *recipe, const usp_records *recor
     return false;
 }
 
-static bool add_notes(const usp_recipe *recipe, usp_parcel *parcel)
+static bool add_notes(const usp_corpus *corpus, usp_parcel *parcel)
 {
+    const usp_recipe *recipe = corpus->recipe;
     const usp_task *task = &parcel->task;
     bool local = recipe->options.shuffle && task->kind == USP_TASK_STREAM &&
-                 task->block == LOCAL_SHUFFLE_WINDOWS * recipe->window_blocks;
+                 task->block == LOCAL_SHUFFLE_WINDOWS * recipe->window_blocks *
+                                    usp_corpus_sharers(corpus, task->file);
     const usp_note cr = { USP_NOTE_BARE_CR, task->file },
                    far = { USP_NOTE_LOCAL_SHUFFLE, task->file };
     bool bare_cr = parcel->records.bare_cr && !stops_at_bad_byte(recipe, &parcel->records);
@@ -424,7 +433,7 @@ usp_status usp_reading_next(usp_reading *reading, int64_t timeout_ms, usp_parcel
     pass(&reading->place, reading->corpus, parcel);
     parcel->end = reading->place.order;
     parcel->bytes_read = reading->place.bytes_read;
-    if (!add_notes(reading->corpus->recipe, parcel))
+    if (!add_notes(reading->corpus, parcel))
         usp_no_memory(&parcel->error);
     return USP_OK;
 }

@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "pipeline/shards.h"
 #include "readers/tokenizers/unicode.h"
 #include "src/core/error.h"
 
@@ -29,6 +30,14 @@ static bool needs_vocab(const usp_options *options)
 
 static const char *conflict(const usp_options *options, bool counting)
 {
+    bool custom = options->tokens == USP_TOKENS_CUSTOM;
+    if (custom != (options->tokenize != NULL))
+        return custom ? "--tokens custom needs a tokenizer, which only a program can give"
+                      : "a tokenizer needs --tokens custom";
+    if (custom && usp_options_raw(options))
+        return "a tokenizer needs text; name its --encoding instead of raw";
+    if (custom && options->targets && options->end_token == USP_NO_TOKEN)
+        return "--targets with a tokenizer needs --end-token ID";
     if (counting && !needs_vocab(options))
         return "a vocabulary is made of --tokens words or --tokens chars";
     if (needs_vocab(options) && !options->vocab && !counting)
@@ -37,7 +46,7 @@ static const char *conflict(const usp_options *options, bool counting)
         return "--vocab needs --tokens words or --tokens chars";
     if (needs_vocab(options) && usp_options_raw(options))
         return "--tokens chars and words need text; name its --encoding instead of raw";
-    if (options->end_token != USP_NO_TOKEN && options->tokens != USP_TOKENS_INTS)
+    if (options->end_token != USP_NO_TOKEN && options->tokens != USP_TOKENS_INTS && !custom)
         return "--end-token is for --tokens ints; bytes end with 10, chars and words with <eos>";
     if (options->targets && options->tokens == USP_TOKENS_INTS &&
         options->end_token == USP_NO_TOKEN)
@@ -86,6 +95,8 @@ usp_status usp_recipe_make(usp_recipe *recipe, const usp_options *given, uint64_
 {
     usp_options borrowed, *options = &recipe->options;
     usp_status st = usp_options_take(given, &borrowed, err);
+    if (st == USP_OK)
+        st = usp_shards_settle(&borrowed, err);
     if (st != USP_OK)
         return st;
     const char *why = conflict(&borrowed, recipe->counting);
@@ -105,7 +116,10 @@ usp_status usp_recipe_make(usp_recipe *recipe, const usp_options *given, uint64_
                                      .block_size = block_size };
     recipe->conversion = usp_options_conversion(options);
     recipe->end_token = options->tokens == USP_TOKENS_BYTES ? '\n' : (int32_t)options->end_token;
-    recipe->window_blocks = ((uint64_t)options->shuffle_window - 1) / block_size + 1;
+    recipe->window_blocks =
+        ((uint64_t)options->shuffle_window - 1) / block_size / (uint64_t)options->shards + 1;
+    if (options->tokenize && !(recipe->probe = calloc(1, sizeof *recipe->probe)))
+        return usp_no_memory(err);
     if (recipe->conversion)
         st = usp_encoding_check(recipe->conversion, err);
     return st == USP_OK && options->vocab ? load_vocab(recipe, err) : st;
@@ -116,6 +130,9 @@ void usp_recipe_clear(usp_recipe *recipe)
     free((char *)recipe->options.vocab);
     free((char *)recipe->options.encoding);
     usp_vocab_free(recipe->vocab);
+    if (recipe->probe)
+        usp_buffer_clear(&recipe->probe->texts);
+    free(recipe->probe);
 }
 
 usp_status usp_recipe_splitter(const usp_recipe *recipe, usp_splitter *out, usp_error *err)
@@ -123,8 +140,8 @@ usp_status usp_recipe_splitter(const usp_recipe *recipe, usp_splitter *out, usp_
     *out =
         (usp_splitter){ .rules = recipe->rules,
                         .on_error = recipe->options.on_error,
-                        .targets = recipe->options.targets,
+                        .targets = usp_targets_read(recipe),
                         .end_token = recipe->end_token,
-                        .tokenizer = { .kind = recipe->options.tokens, .vocab = recipe->vocab } };
+                        .tokenizer = { .kind = usp_tokens_read(recipe), .vocab = recipe->vocab } };
     return usp_tokenizer_init(&out->tokenizer) ? USP_OK : usp_no_memory(err);
 }

@@ -6,15 +6,34 @@
 #include "pipeline/options.h"
 #include "readers/records.h"
 
+/* Some text that a caller's tokenizer was given and a hash of its ids, by which a resume knows the
+ * tokenizer. Only the consumer's thread touches it. */
+typedef struct usp_probe {
+    usp_buffer texts;
+    uint64_t digest;
+} usp_probe;
+
 typedef struct usp_recipe {
     usp_options options; /* owns its strings */
     usp_cut_rules rules;
     const char *conversion;
     usp_vocab *vocab;
     int32_t end_token;
-    uint64_t window_blocks;
-    bool counting; /* tokens are counted for a vocabulary, not looked up in one */
+    uint64_t window_blocks; /* of one shard */
+    usp_probe *probe;       /* only with custom tokens */
+    bool counting;          /* tokens are counted for a vocabulary, not looked up in one */
 } usp_recipe;
+
+/* What the reader threads make: the records of a caller's tokenizer are bytes until their turn. */
+static inline int64_t usp_tokens_read(const usp_recipe *recipe)
+{
+    return recipe->probe ? USP_TOKENS_BYTES : recipe->options.tokens;
+}
+
+static inline bool usp_targets_read(const usp_recipe *recipe)
+{
+    return recipe->options.targets && !recipe->probe;
+}
 
 /* Starts from zeros, but for `counting`. Clear it whether this succeeds or not. */
 usp_status usp_recipe_make(usp_recipe *recipe, const usp_options *given, uint64_t block_size,

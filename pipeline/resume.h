@@ -12,7 +12,7 @@ usp_status usp_capture(const usp_stream *stream, usp_bytes *out, usp_error *err)
 usp_status usp_resume_check(const usp_checkpoint *checkpoint, const char *name,
                             const usp_corpus *corpus, usp_corpus **pinned, usp_error *err);
 
-/* Gives a new stream, opened at the checkpoint's position, its rows and states. */
+/* Gives a new stream its positions, rows and states. */
 usp_status usp_resume_fill(const usp_checkpoint *checkpoint, const char *name, usp_stream *stream,
                            usp_error *err);
 

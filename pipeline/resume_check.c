@@ -1,9 +1,10 @@
 /* Whether a checkpoint belongs to these options and files. */
 #include <inttypes.h>
 #include <stdlib.h>
-#include <strings.h>
 
+#include "pipeline/custom.h"
 #include "pipeline/resume.h"
+#include "pipeline/shards.h"
 #include "src/core/error.h"
 #include "src/core/file.h"
 
@@ -11,10 +12,13 @@ static usp_status check_epochs(const usp_checkpoint *saved, const char *name, in
                                usp_error *err)
 {
     const char *why = NULL;
-    if (saved->drained && epochs != saved->options.epochs)
-        why = "the input has already run out";
-    else if (epochs && saved->progress.epoch >= epochs)
-        why = "the job is already past that";
+    for (const usp_saved_shard *shard = saved->shards; shard < saved->shards + saved->shard_count;
+         shard++) {
+        if (shard->drained && epochs != saved->options.epochs)
+            why = "the input has already run out";
+        else if (epochs && shard->progress.epoch >= epochs)
+            why = "the job is already past that";
+    }
     if (!why)
         return USP_OK;
     return usp_fail(err, USP_EMISMATCH,
@@ -26,21 +30,16 @@ static usp_status check_epochs(const usp_checkpoint *saved, const char *name, in
 static usp_status check_options(const usp_checkpoint *saved, const char *name,
                                 const usp_recipe *recipe, usp_error *err)
 {
-    const usp_option_info *option;
-    for (size_t i = 0; (option = usp_option_at(i)); i++) {
-        char then[512], now[512];
-        usp_options_get(&saved->options, option->name, then, sizeof then);
-        usp_options_get(&recipe->options, option->name, now, sizeof now);
-        bool encoding = strcmp(option->name, "encoding") == 0;
-        /* A vocabulary may be renamed; its content is compared below. */
-        if (!option->shapes_stream || strcmp(option->name, "vocab") == 0 ||
-            (encoding ? strcasecmp(then, now) : strcmp(then, now)) == 0)
-            continue;
-        const char *unset = encoding ? "utf-8" : "unset";
-        return usp_fail(err, USP_EMISMATCH, "%s: saved with --%s %s, but this run has --%s %s",
-                        name, option->name, then[0] ? then : unset, option->name,
-                        now[0] ? now : unset);
-    }
+    const usp_options *then = &saved->options, *now = &recipe->options;
+    usp_status st = usp_options_compare(then, name, now, "this run", err);
+    if (st != USP_OK)
+        return st;
+    if (then->world > 1 && (then->world != now->world || then->rank != now->rank))
+        return usp_fail(
+            err, USP_EMISMATCH,
+            "%s: saved by rank %" PRId64 " of %" PRId64 ", but this is rank %" PRId64 " of %" PRId64
+            "; `unspool state merge` joins all ranks' checkpoints into one for any rank",
+            name, then->rank, then->world, now->rank, now->world);
     if (recipe->vocab && recipe->vocab->digest != saved->vocab_digest)
         return usp_fail(
             err, USP_EMISMATCH,
@@ -123,6 +122,20 @@ static usp_status check_sample(const usp_corpus *corpus, const char *name, usp_s
                     sample.end - usp_head_size((int64_t)sample.end), sample.end);
 }
 
+static usp_status check_shard(const usp_saved_shard *saved, const char *name,
+                              const usp_corpus *corpus, usp_error *err)
+{
+    usp_status st = USP_OK;
+    for (size_t i = 0; st == USP_OK && i < saved->sample_count; i++)
+        st = check_sample(corpus, name, saved->samples[i], err);
+    if (st == USP_OK && !(usp_order_fits(&saved->position.start.order, corpus) &&
+                          usp_order_fits(&saved->position.end, corpus)))
+        return usp_fail(err, USP_EMISMATCH,
+                        "%s: its position does not fit these files; one has changed its codec",
+                        name);
+    return st;
+}
+
 static usp_status check_content(const usp_checkpoint *saved, const char *name,
                                 const usp_corpus *corpus, usp_error *err)
 {
@@ -138,13 +151,12 @@ static usp_status check_content(const usp_checkpoint *saved, const char *name,
             st = check_sample(corpus, name,
                               (usp_sample){ i, usp_head_size(file->shown.size), file->head }, err);
     }
-    for (size_t i = 0; st == USP_OK && i < saved->sample_count; i++)
-        st = check_sample(corpus, name, saved->samples[i], err);
-    if (st == USP_OK && !(usp_order_fits(&saved->position.start.order, corpus) &&
-                          usp_order_fits(&saved->position.end, corpus)))
-        return usp_fail(err, USP_EMISMATCH,
-                        "%s: its position does not fit these files; one has changed its codec",
-                        name);
+    const usp_options *options = &corpus->recipe->options;
+    usp_corpus view = *corpus;
+    view.shard = usp_rank_first_shard(options);
+    for (size_t i = 0; st == USP_OK && i < usp_rank_shards(options); i++, view.shard++)
+        st = check_shard(&saved->shards[view.shard - usp_rank_first_shard(&saved->options)], name,
+                         &view, err);
     return st;
 }
 
@@ -159,6 +171,9 @@ usp_status usp_resume_check(const usp_checkpoint *checkpoint, const char *name,
         st = pin_sizes(checkpoint, corpus, pinned, err);
     if (st == USP_OK)
         st = check_content(checkpoint, name, *pinned ? *pinned : corpus, err);
+    if (st == USP_OK && corpus->recipe->probe)
+        st = usp_custom_check(corpus->recipe, checkpoint->probe, checkpoint->vocab_digest, name,
+                              err);
     if (st == USP_OK)
         return st;
     usp_corpus_free(*pinned);

@@ -116,7 +116,7 @@ static usp_status deal(usp_shuffler *shuffler, const usp_parcel *block, usp_erro
     const uint8_t *text = from->steps.data;
     const size_t count = usp_record_count(from), fault_count = usp_fault_count(from);
     const size_t step = shuffler->step_size, piles = shuffler->pile_count;
-    const size_t extra = shuffler->corpus->recipe->options.targets;
+    const size_t extra = usp_targets_read(shuffler->corpus->recipe);
     const uint64_t key = usp_random_key(shuffler->key, 0), dealt = shuffler->records;
     const uint64_t number_base = block->number_base;
     const uint32_t file = (uint32_t)block->task.file;
@@ -157,7 +157,8 @@ static void stock_piles(const usp_shuffler *shuffler, const usp_records *sample)
 {
     const usp_corpus *corpus = shuffler->corpus;
     uint64_t block_size = corpus->recipe->rules.block_size, size = sample->end - sample->offset;
-    uint64_t blocks = (uint64_t)corpus->bytes / block_size + corpus->other_blocks;
+    uint64_t blocks = ((uint64_t)corpus->bytes / block_size + corpus->other_blocks) /
+                      (uint64_t)corpus->recipe->options.shards;
     if (size < block_size / 2 || size > block_size * 2 ||
         corpus->recipe->window_blocks > MOST_PILES)
         return;
@@ -173,15 +174,17 @@ static usp_status add_block(usp_shuffler *shuffler, const usp_parcel *block, usp
 {
     if (block->error.status != USP_OK)
         return usp_repeat(err, &block->error);
+    if (!usp_buffer_append(&shuffler->notes, block->notes.data, block->notes.size))
+        return usp_no_memory(err);
+    if (block->task.foreign)
+        return USP_OK;
     if (!shuffler->blocks++) {
         usp_place_copy(&shuffler->start, &block->start);
         stock_piles(shuffler, &block->records);
-        shuffler->key = usp_order_window_key(&block->start.order, shuffler->corpus->recipe);
+        shuffler->key = usp_order_window_key(&block->start.order, shuffler->corpus);
     }
     shuffler->end = block->end;
     shuffler->bytes_read = block->bytes_read;
-    if (!usp_buffer_append(&shuffler->notes, block->notes.data, block->notes.size))
-        return usp_no_memory(err);
     return deal(shuffler, block, err);
 }
 
@@ -334,7 +337,7 @@ usp_status usp_shuffler_new(const usp_corpus *corpus, usp_reading *reading, usp_
     shuffler->reading = reading;
     shuffler->pool = pool;
     shuffler->first = first;
-    shuffler->step_size = usp_step_size(recipe->options.tokens);
+    shuffler->step_size = usp_step_size(usp_tokens_read(recipe));
     shuffler->pile_count = piles;
     usp_status st = usp_block_queue_new(QUEUE_DEPTH, usp_parcel_release, &shuffler->queue, err);
     if (st == USP_OK)

@@ -3,7 +3,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "pipeline/shards.h"
 #include "queues/saver_resume.h"
+#include "queues/saver_stack.h"
 #include "src/core/error.h"
 #include "src/core/sync.h"
 
@@ -24,8 +26,30 @@ static const char **key_prefixes(const usp_corpus *corpus)
     return prefixes;
 }
 
+static usp_status open_shards(usp_stream *stream, usp_error *err)
+{
+    const usp_options *options = &stream->corpus->recipe->options;
+    size_t count = usp_rank_shards(options);
+    stream->feeders = calloc(count, sizeof(usp_feeder *));
+    stream->savers = calloc(count, sizeof(usp_saver *));
+    if (!stream->feeders || !stream->savers)
+        return usp_no_memory(err);
+    usp_status st = USP_OK;
+    while (st == USP_OK && stream->count < count) {
+        size_t i = stream->count++;
+        st = usp_feeder_new(stream->corpus, usp_rank_first_shard(options) + i, &stream->feeders[i],
+                            err);
+        if (options->shards == 1)
+            stream->savers[i] = stream->saver;
+        else if (st == USP_OK)
+            st =
+                usp_saver_new_part(stream->saver, usp_shard_rows(options), &stream->savers[i], err);
+    }
+    return st;
+}
+
 usp_status usp_stream_open(const usp_corpus *corpus, const usp_field *states, size_t state_count,
-                           const usp_position *origin, usp_stream *out, usp_error *err)
+                           usp_stream *out, usp_error *err)
 {
     static const int32_t ignored_target = -100;
     const usp_options *options = &corpus->recipe->options;
@@ -39,7 +63,7 @@ usp_status usp_stream_open(const usp_corpus *corpus, const usp_field *states, si
     };
     const char **prefixes = key_prefixes(corpus);
     const usp_saver_options layout = { .size = sizeof layout,
-                                       .batch_size = options->batch_size,
+                                       .batch_size = (int64_t)usp_rank_rows(options),
                                        .num_unroll = options->unroll,
                                        .pack = options->pack,
                                        .sequences = fields,
@@ -48,11 +72,11 @@ usp_status usp_stream_open(const usp_corpus *corpus, const usp_field *states, si
                                        .state_count = state_count,
                                        .key_prefixes = prefixes,
                                        .key_prefix_count = corpus->count };
-    *out = (usp_stream){ 0 };
+    *out = (usp_stream){ .corpus = corpus };
     usp_status st = prefixes ? usp_saver_new(&layout, &out->saver, err) : usp_no_memory(err);
     free((void *)prefixes);
     if (st == USP_OK)
-        st = usp_feeder_new(corpus, origin, &out->feeder, err);
+        st = open_shards(out, err);
     if (st != USP_OK)
         usp_stream_close(out);
     return st;
@@ -60,9 +84,22 @@ usp_status usp_stream_open(const usp_corpus *corpus, const usp_field *states, si
 
 void usp_stream_close(usp_stream *stream)
 {
-    usp_saver_free(stream->saver); /* first, since it gives back the feeder's parcels */
-    usp_feeder_free(stream->feeder);
+    for (size_t i = 0; i < stream->count; i++)
+        if (stream->savers[i] != stream->saver)
+            usp_saver_free(stream->savers[i]);
+    usp_saver_free(stream->saver);
+    for (size_t i = 0; i < stream->count;
+         i++) /* now that the savers have given back their parcels */
+        usp_feeder_free(stream->feeders[i]);
+    free((void *)stream->feeders);
+    free((void *)stream->savers);
     *stream = (usp_stream){ 0 };
+}
+
+void usp_stream_cancel(const usp_stream *stream)
+{
+    for (size_t i = 0; i < stream->count; i++)
+        usp_feeder_cancel(stream->feeders[i]);
 }
 
 usp_block usp_stretch_block(usp_stretch *stretch, const usp_recipe *recipe, const void *arrays[2])
@@ -84,48 +121,89 @@ usp_block usp_stretch_block(usp_stretch *stretch, const usp_recipe *recipe, cons
                         .owner = stretch };
 }
 
-static usp_status feed(usp_stream *stream, int64_t timeout_ms, usp_error *err)
+static usp_status feed(usp_feeder *feeder, usp_saver *saver, int64_t timeout_ms, usp_error *err)
 {
-    usp_feeder *feeder = stream->feeder;
     usp_stretch *stretch;
     usp_status st = usp_feeder_next(feeder, timeout_ms, &stretch, err);
     if (st == USP_END)
-        usp_saver_close(stream->saver);
+        usp_saver_close(saver);
     if (st != USP_OK)
         return st == USP_END ? USP_OK : st;
 
     const void *arrays[2];
     const usp_block block = usp_stretch_block(stretch, feeder->corpus->recipe, arrays);
-    st = usp_saver_insert_block(stream->saver, &block, 0, &feeder->outcome);
+    st = usp_saver_insert_block(saver, &block, 0, &feeder->outcome);
     if (st == USP_OK)
         return st;
     usp_stretch_free(stretch); /* so the stream must not go on */
     return usp_repeat(err, &feeder->outcome);
 }
 
-/* The saver gets a stretch only when it cannot do without, so a bad record stops no batch that
- * comes before it. */
+/* USP_OK or USP_END once the shard has what its next batch needs. */
+static usp_status prepare(const usp_stream *stream, size_t shard, usp_deadline *deadline,
+                          usp_error *err)
+{
+    for (;;) {
+        usp_status st = usp_saver_ready(stream->savers[shard], NULL);
+        if (st != USP_ETIMEOUT)
+            return st == USP_OK || st == USP_END ? st : usp_no_memory(err);
+        st = feed(stream->feeders[shard], stream->savers[shard], usp_deadline_left(deadline), err);
+        if (st != USP_OK)
+            return st;
+    }
+}
+
+/* No row moves until every shard is ready, so a timeout or a bad record leaves them in step. */
+static usp_status next_of_shards(usp_stream *stream, usp_deadline *deadline, usp_batch **out,
+                                 usp_error *err)
+{
+    const usp_options *options = &stream->corpus->recipe->options;
+    usp_status st =
+        stream->broken ? usp_no_memory(err) : usp_saver_check_states(stream->saver, err);
+    for (size_t i = 0; st == USP_OK && i < stream->count; i++)
+        usp_feeder_start(stream->feeders[i]);
+    size_t ended = 0;
+    for (size_t i = 0; (st == USP_OK || st == USP_END) && i < stream->count; i++) {
+        st = prepare(stream, i, deadline, err);
+        ended += st == USP_END;
+    }
+    if (st != USP_OK && st != USP_END)
+        return st;
+    stream->ended = ended == stream->count;
+    if (stream->ended)
+        return usp_fail(err, USP_END, "end of input");
+    stream->broken =
+        usp_saver_stack(stream->saver, stream->savers, stream->count,
+                        (int64_t)usp_rank_first_shard(options), options->shards, out, err);
+    return stream->broken;
+}
+
+/* A saver gets a stretch only when it cannot do without, so a bad record stops no batch that comes
+ * before it. */
 usp_status usp_stream_next(usp_stream *stream, int64_t timeout_ms, usp_batch **out, usp_error *err)
 {
     usp_deadline deadline = { .timeout_ms = timeout_ms };
+    if (stream->savers[0] != stream->saver)
+        return next_of_shards(stream, &deadline, out, err);
     for (;;) {
         /* The frequent answers need no message, so only the others are asked for again. */
         usp_status st = usp_saver_next(stream->saver, 0, out, NULL);
         if (st != USP_OK && st != USP_ETIMEOUT)
             st = usp_saver_next(stream->saver, 0, out, err);
-        if (st != USP_ETIMEOUT || (st = feed(stream, usp_deadline_left(&deadline), err)) != USP_OK)
+        if (st != USP_ETIMEOUT || (st = feed(stream->feeders[0], stream->saver,
+                                             usp_deadline_left(&deadline), err)) != USP_OK)
             return st;
     }
 }
 
 /* What the rows have left, and the records of the last parcel that have no row yet. */
-static int64_t tokens_held(const usp_stream *stream, const usp_saver_totals *totals)
+static int64_t tokens_held(const usp_stream *stream, size_t shard, const usp_saver_totals *totals)
 {
-    const usp_options *options = &stream->feeder->corpus->recipe->options;
+    const usp_options *options = &stream->corpus->recipe->options;
     int64_t held = 0;
     usp_saver_row row;
-    for (size_t i = 0; i < (size_t)options->batch_size; i++)
-        if (usp_saver_get_row(stream->saver, i, &row))
+    for (size_t i = 0; i < usp_shard_rows(options); i++)
+        if (usp_saver_get_row(stream->savers[shard], i, &row))
             held += row.total_length - row.done;
 
     const usp_stretch *last = totals->owner;
@@ -137,19 +215,33 @@ static int64_t tokens_held(const usp_stream *stream, const usp_saver_totals *tot
     return held + (int64_t)((1 - taken) * (double)steps);
 }
 
-usp_progress usp_stream_progress(const usp_stream *stream)
+usp_progress usp_stream_shard_progress(const usp_stream *stream, size_t index, bool *drained)
 {
-    const usp_feeder *feeder = stream->feeder;
-    const usp_corpus *corpus = feeder->corpus;
-    usp_saver_totals totals = usp_saver_get_totals(stream->saver);
+    const usp_feeder *feeder = stream->feeders[index];
+    usp_saver_totals totals = usp_saver_get_totals(stream->savers[index]);
+    *drained = totals.drained;
     return (usp_progress){ .steps = totals.steps,
                            .sequences = totals.sequences,
                            .tokens = totals.tokens,
                            .skipped = feeder->skipped,
                            .replaced = feeder->replaced,
                            .epoch = feeder->epoch,
-                           .bytes_read =
-                               totals.drained && !corpus->pipe ? corpus->bytes : feeder->bytes_read,
-                           .bytes_total = corpus->pipe ? -1 : corpus->bytes,
-                           .tokens_held = tokens_held(stream, &totals) };
+                           .bytes_read = feeder->bytes_read,
+                           .bytes_total = -1,
+                           .tokens_held = tokens_held(stream, index, &totals) };
+}
+
+usp_progress usp_stream_progress(const usp_stream *stream)
+{
+    const usp_corpus *corpus = stream->corpus;
+    usp_progress_sum sum = { 0 };
+    for (size_t i = 0; i < stream->count; i++) {
+        bool drained;
+        const usp_progress shard = usp_stream_shard_progress(stream, i, &drained);
+        if (corpus->pipe)
+            return shard;
+        sum.total.steps = shard.steps;
+        usp_progress_add(&sum, &shard, drained);
+    }
+    return usp_progress_end(&sum, corpus->bytes, corpus->recipe->options.shards);
 }

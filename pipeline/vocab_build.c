@@ -57,7 +57,8 @@ usp_status usp_vocab_build(const char *const *paths, size_t path_count, const us
         return st;
     options.vocab = NULL;
     options.targets = options.shuffle = false;
-    options.epochs = 1;
+    options.epochs = options.shards = options.world = 1;
+    options.rank = 0;
 
     usp_recipe recipe = { .counting = true };
     usp_corpus *corpus = NULL;
@@ -67,7 +68,7 @@ usp_status usp_vocab_build(const char *const *paths, size_t path_count, const us
     if (st == USP_OK)
         st = usp_corpus_open(&recipe, paths, path_count, &corpus, err);
     if (st == USP_OK)
-        st = usp_feeder_new(corpus, NULL, &feeder, err);
+        st = usp_feeder_new(corpus, 0, &feeder, err);
     if (st == USP_OK)
         st = drain(feeder, (reporter){ report, context }, err);
     if (st == USP_OK && !usp_reading_counts(feeder->reading, &counts))

@@ -8,6 +8,7 @@ libstream_la_SOURCES += \
 	queues/block_queue.c \
 	queues/saver.c queues/saver_next.c queues/saver_options.c queues/saver_private.h \
 	queues/saver_resume.c queues/saver_resume.h \
+	queues/saver_stack.c queues/saver_stack.h \
 	queues/segments.c queues/segments.h
 
 pkginclude_HEADERS += include/unspool/queue.h

@@ -329,10 +329,29 @@ static usp_status assemble(usp_saver *saver, usp_batch *batch, usp_error *err)
         sweep(saver);
         saver->alike = rows_are_alike(saver);
     }
+    return USP_OK;
+}
+
+void usp_saver_hand_out(usp_saver *saver, usp_batch *batch)
+{
     for (size_t i = 0; i < saver->options.state_count; i++)
         saver->unsaved[i] = true;
     batch->step = saver->steps++;
-    return USP_OK;
+    saver->references++;
+}
+
+usp_status usp_saver_make_batch(usp_saver *saver, usp_batch **out, usp_error *err)
+{
+    usp_batch *batch = NULL;
+    usp_status st = usp_batch_get(saver, &batch, err);
+    if (st == USP_OK)
+        st = assemble(saver, batch, err);
+    if (st == USP_OK)
+        usp_saver_hand_out(saver, batch);
+    else
+        usp_batch_free(batch);
+    *out = st == USP_OK ? batch : NULL;
+    return st;
 }
 
 usp_status usp_saver_check_saved(const usp_saver *saver, usp_error *err)
@@ -344,7 +363,7 @@ usp_status usp_saver_check_saved(const usp_saver *saver, usp_error *err)
     return USP_OK;
 }
 
-static usp_status wait_for_input(usp_saver *saver, int64_t timeout_ms, usp_error *err)
+usp_status usp_saver_wait_for_input(usp_saver *saver, int64_t timeout_ms, usp_error *err)
 {
     usp_deadline deadline = { .timeout_ms = timeout_ms };
     for (;;) {
@@ -367,18 +386,11 @@ static usp_status wait_for_input(usp_saver *saver, int64_t timeout_ms, usp_error
 
 usp_status usp_saver_next(usp_saver *saver, int64_t timeout_ms, usp_batch **out, usp_error *err)
 {
-    usp_batch *batch = NULL;
+    *out = NULL;
     pthread_mutex_lock(&saver->lock);
-    usp_status st = wait_for_input(saver, timeout_ms, err);
+    usp_status st = usp_saver_wait_for_input(saver, timeout_ms, err);
     if (st == USP_OK)
-        st = usp_batch_get(saver, &batch, err);
-    if (st == USP_OK)
-        st = assemble(saver, batch, err);
-    if (st == USP_OK)
-        saver->references++;
-    else
-        usp_batch_free(batch);
+        st = usp_saver_make_batch(saver, out, err);
     pthread_mutex_unlock(&saver->lock);
-    *out = st == USP_OK ? batch : NULL;
     return st;
 }

@@ -144,6 +144,10 @@ void usp_run_free(const usp_saver *saver, usp_run *run);
 /* The lock is held for all of these. */
 usp_status usp_saver_check_saved(const usp_saver *saver, usp_error *err);
 void usp_saver_unlock_and_unref(usp_saver *saver);
+usp_status usp_saver_wait_for_input(usp_saver *saver, int64_t timeout_ms, usp_error *err);
+/* After that has succeeded; or has returned USP_END, for a batch of idle rows. */
+usp_status usp_saver_make_batch(usp_saver *saver, usp_batch **out, usp_error *err);
+void usp_saver_hand_out(usp_saver *saver, usp_batch *batch);
 usp_status usp_batch_get(usp_saver *saver, usp_batch **out, usp_error *err);
 void usp_batch_free(usp_batch *batch);
 

@@ -324,13 +324,27 @@ static bool split(const job *work)
     }
 }
 
-usp_status usp_split_chunk(usp_splitter *splitter, usp_chunk *chunk, bool by_offset,
-                           usp_records *out, usp_error *err)
+static void begin_records(const usp_chunk *chunk, usp_records *out)
 {
     usp_records_reset(out);
     out->offset = chunk->offset;
     out->end = chunk->offset + chunk->size;
     out->lines = chunk->lines_before;
+}
+
+void usp_pass_chunk(const usp_splitter *splitter, const usp_chunk *chunk, usp_records *out)
+{
+    begin_records(chunk, out);
+    if (chunk->size)
+        out->lines +=
+            usp_count_byte(chunk->data, chunk->counted < chunk->size ? chunk->counted : chunk->size,
+                           splitter->rules.delimiter);
+}
+
+usp_status usp_split_chunk(usp_splitter *splitter, usp_chunk *chunk, bool by_offset,
+                           usp_records *out, usp_error *err)
+{
+    begin_records(chunk, out);
     if (!chunk->size)
         return USP_OK;
 

@@ -66,4 +66,7 @@ void usp_splitter_clear(usp_splitter *splitter);
 usp_status usp_split_chunk(usp_splitter *splitter, usp_chunk *chunk, bool by_offset,
                            usp_records *out, usp_error *err);
 
+/* Only counts a chunk's lines, and makes no record. */
+void usp_pass_chunk(const usp_splitter *splitter, const usp_chunk *chunk, usp_records *out);
+
 #endif

@@ -67,7 +67,7 @@ static usp_status new_reader(const usp_reader_options *options, usp_reader **out
     usp_cond_init(&reader->changed);
     reader->encoding = given.encoding ? strdup(given.encoding) : NULL;
     bool copied = reader->encoding || !given.encoding;
-    st = copied ? usp_cancel_new(&reader->cancel, err) : usp_no_memory(err);
+    st = copied ? usp_cancel_new(true, &reader->cancel, err) : usp_no_memory(err);
     if (st != USP_OK) {
         usp_reader_free(reader);
         return st;

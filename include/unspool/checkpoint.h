@@ -1,4 +1,4 @@
-/* Looks inside a pipeline's checkpoint, without the files that it belongs to. */
+/* Looks inside a pipeline's checkpoints, and merges them, without the files that they belong to. */
 #ifndef UNSPOOL_CHECKPOINT_H
 #define UNSPOOL_CHECKPOINT_H
 
@@ -17,10 +17,11 @@ USP_API void usp_checkpoint_free(usp_checkpoint *checkpoint);
 USP_API int usp_checkpoint_version(const usp_checkpoint *checkpoint);
 USP_API const usp_progress *usp_checkpoint_progress(const usp_checkpoint *checkpoint);
 
-/* Those that shape the stream, and `epochs`; the rest are defaults. `vocab` has no directory. */
+/* Those that shape the stream, and `epochs`, `rank` and `world`; the rest are defaults. `vocab` has
+ * no directory. */
 USP_API const usp_options *usp_checkpoint_options(const usp_checkpoint *checkpoint);
 
-/* Whether the input has run out, so that rows are going idle. */
+/* Whether the input of all its shards has run out, so that rows are going idle. */
 USP_API bool usp_checkpoint_drained(const usp_checkpoint *checkpoint);
 
 typedef struct usp_checkpoint_file {
@@ -39,12 +40,23 @@ typedef struct usp_checkpoint_row {
     int32_t total_length;
 } usp_checkpoint_row;
 
-/* Each takes an index from 0 and returns NULL past the last. A state is [batch_size, ...]. */
+/* Each takes an index from 0 and returns NULL past the last. Rows are the rank's, and a state is
+ * [rows, ...]. */
 USP_API const usp_checkpoint_file *usp_checkpoint_file_at(const usp_checkpoint *checkpoint,
                                                           size_t index);
 USP_API const usp_checkpoint_row *usp_checkpoint_row_at(const usp_checkpoint *checkpoint,
                                                         size_t index);
 USP_API const usp_tensor *usp_checkpoint_state_at(const usp_checkpoint *checkpoint, size_t index,
                                                   const char **name);
+
+/* Joins the checkpoints of all ranks of a job, in any order, into one from which any rank of any
+ * world resumes: in memory (yours until usp_bytes_free()), or in a file that is replaced
+ * atomically. Errors: USP_EMISMATCH names a missing or repeated rank, ranks at unequal steps (one
+ * that has finished may be behind), or what differs between their jobs; those of reading; USP_EIO.
+ */
+USP_API usp_status usp_checkpoints_merge(const usp_bytes *parts, size_t count, usp_bytes *out,
+                                         usp_error *err);
+USP_API usp_status usp_checkpoints_merge_files(const char *const *paths, size_t count,
+                                               const char *output, usp_error *err);
 
 #endif

@@ -7,15 +7,27 @@
 #include <unspool/text.h>
 
 #define USP_NO_TOKEN INT64_MIN
+#define USP_RANK_AUTO INT64_C(-1)
+
+/* Your own tokenizer, for USP_TOKENS_CUSTOM. It gets many records' texts, which are valid UTF-8,
+ * and points `ids` at all their ids, one text's after another's, and `lengths` at how many each
+ * has. The ids of a text must depend on that text alone, which may be given more than once.
+ * Ownership: both arrays stay yours, and must last until the next call.
+ * Threads:   only the one that is in usp_pipeline_next(), _restore() or _load(). Do not call the
+ *            pipeline.
+ * Errors:    after USP_ERECORD it is given fewer texts at a time, and each that it refuses alone is
+ *            a bad record. Any other reaches the pipeline's caller, who may repeat the call. */
+typedef usp_status usp_tokenize_texts(void *context, const usp_string *texts, size_t count,
+                                      const int32_t **ids, const size_t **lengths, usp_error *err);
 
 typedef struct usp_options {
-    size_t size; /* set by usp_options_init() */
-    int64_t batch_size;
+    size_t size;        /* set by usp_options_init() */
+    int64_t batch_size; /* of all ranks together */
     int64_t unroll;
     int64_t split;     /* USP_SPLIT_..., or a size in bytes */
     int64_t tokens;    /* USP_TOKENS_... */
     const char *vocab; /* path of the vocabulary for chars and words */
-    int64_t end_token; /* for ints, or USP_NO_TOKEN */
+    int64_t end_token; /* for ints and custom tokens, or USP_NO_TOKEN */
     bool targets;
     bool pack;
     bool shuffle;
@@ -28,6 +40,12 @@ typedef struct usp_options {
     int64_t on_error;       /* USP_ON_ERROR_... */
     int64_t max_record;     /* bytes */
     int64_t threads;        /* reader threads; 0 chooses by the number of cores */
+    int64_t shards;
+    int64_t rank; /* or USP_RANK_AUTO, which also sets `world` */
+    int64_t world;
+
+    usp_tokenize_texts *tokenize;
+    void *tokenize_context;
 
     /* Gets each warning as one line, on the thread that is calling the pipeline. May be NULL. */
     void (*warn)(void *context, const char *message);

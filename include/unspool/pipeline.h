@@ -26,12 +26,12 @@ USP_API void usp_pipeline_free(usp_pipeline *pipeline);
 USP_API usp_status usp_pipeline_add_state(usp_pipeline *pipeline, const char *name,
                                           const usp_tensor *initial, usp_error *err);
 
-/* Waits for the next batch. Its sequences are "tokens" and, if asked for, "targets": int32, or
- * float32 for USP_TOKENS_FLOATS. With bytes from plain files and `threads` 0, the caller reads a
- * block where it would otherwise wait, so a slow disk can outlast a timeout other than 0.
- * Ownership: yours until usp_batch_release(), even after the pipeline is freed.
- * Errors:    USP_END after the last batch. USP_ETIMEOUT and USP_ESTATE (a state is unsaved) change
- *            nothing. USP_ERECORD, USP_EDATA and USP_EIO name the file and place, come after the
+/* Waits for the next batch, of batch_size / world rows. Its sequences are "tokens" and, if asked
+ * for, "targets": int32, or float32 for USP_TOKENS_FLOATS. With bytes from plain files and
+ * `threads` 0, the caller reads a block where it would otherwise wait, so a slow disk can outlast a
+ * timeout other than 0. Ownership: yours until usp_batch_release(), even after the pipeline is
+ * freed. Errors:    USP_END after the last batch. USP_ETIMEOUT and USP_ESTATE (a state is unsaved)
+ * change nothing. USP_ERECORD, USP_EDATA and USP_EIO name the file and place, come after the
  *            batches before them and repeat on later calls. A checkpoint can still be taken,
  *            unless the file being read has shrunk or gone. After a restore, USP_EMISMATCH comes
  *            before any new sequence if the one last given a row has changed in its file. */
@@ -49,24 +49,28 @@ USP_API void usp_pipeline_cancel(usp_pipeline *pipeline);
 USP_API usp_status usp_pipeline_checkpoint(usp_pipeline *pipeline, usp_bytes *out, usp_error *err);
 USP_API usp_status usp_pipeline_save(usp_pipeline *pipeline, const char *path, usp_error *err);
 
-/* Continue from a checkpoint, in memory or in a file, at any time. Declare the states first.
- * Errors: USP_EDATA for a damaged checkpoint; USP_EMISMATCH names the file, option or state that
- *         differs; USP_EINVAL if an input is a pipe; USP_ENOTFOUND only if `path` does not exist.
- *         After a failure the pipeline is as it was. */
+/* Continue from a checkpoint, in memory or in a file, at any time. Declare the states first. It
+ * must be this rank's in a world of this size, or have all shards, as a merged one does. Errors:
+ * USP_EDATA for a damaged checkpoint; USP_EMISMATCH names the file, option or state that differs;
+ * USP_EINVAL if an input is a pipe; USP_ENOTFOUND only if `path` does not exist. After a failure
+ * the pipeline is as it was. */
 USP_API usp_status usp_pipeline_restore(usp_pipeline *pipeline, const void *data, size_t size,
                                         usp_error *err);
 USP_API usp_status usp_pipeline_load(usp_pipeline *pipeline, const char *path, usp_error *err);
 
-/* Totals for the job, counting what came before a resume. */
+/* The options in force, with `rank` and `world` settled. They last as long as the pipeline. */
+USP_API const usp_options *usp_pipeline_options(const usp_pipeline *pipeline);
+
+/* Totals for this rank's shards, counting what came before a resume. */
 typedef struct usp_progress {
     int64_t steps;       /* batches handed out */
     int64_t sequences;   /* that have been given a row */
     int64_t tokens;      /* the sum of all `length` */
     int64_t skipped;     /* bad records left out */
     int64_t replaced;    /* bad records mended */
-    int64_t epoch;       /* being read, from 0 */
+    int64_t epoch;       /* being read, from 0; by the shard that is furthest behind */
     int64_t bytes_read;  /* about how far this epoch has got, in bytes of the files as stored */
-    int64_t bytes_total; /* of one epoch; -1 if an input is a pipe */
+    int64_t bytes_total; /* of one epoch, about; -1 if an input is a pipe */
     int64_t tokens_held; /* about how many of the tokens read so far are yet to be handed out */
 } usp_progress;
 

@@ -17,6 +17,7 @@ typedef enum usp_fault_kind {
     USP_FAULT_NO_EOS,
     USP_FAULT_NOT_INT,
     USP_FAULT_NOT_FLOAT,
+    USP_FAULT_REFUSED, /* by a caller's tokenizer, whose message is the culprit */
     USP_FAULT_NO_MEMORY,
 } usp_fault_kind;
 

@@ -13,13 +13,14 @@ struct usp_cancel {
     int pipe[2];
 };
 
-usp_status usp_cancel_new(usp_cancel **out, usp_error *err)
+usp_status usp_cancel_new(bool wakes, usp_cancel **out, usp_error *err)
 {
     usp_cancel *cancel = calloc(1, sizeof *cancel);
     *out = NULL;
     if (!cancel)
         return usp_no_memory(err);
-    if (pipe2(cancel->pipe, O_CLOEXEC) != 0) {
+    cancel->pipe[0] = cancel->pipe[1] = -1;
+    if (wakes && pipe2(cancel->pipe, O_CLOEXEC) != 0) {
         usp_status st = usp_fail_errno(err, "reader threads", "make a pipe");
         free(cancel);
         return st;
@@ -32,8 +33,8 @@ void usp_cancel_free(usp_cancel *cancel)
 {
     if (!cancel)
         return;
-    close(cancel->pipe[0]);
-    close(cancel->pipe[1]);
+    for (int end = 0; end < 2 && cancel->pipe[end] >= 0; end++)
+        close(cancel->pipe[end]);
     free(cancel);
 }
 
@@ -41,7 +42,7 @@ void usp_cancel_set(usp_cancel *cancel)
 {
     if (!cancel || atomic_exchange(&cancel->set, true))
         return;
-    while (write(cancel->pipe[1], "", 1) < 0 && errno == EINTR)
+    while (cancel->pipe[1] >= 0 && write(cancel->pipe[1], "", 1) < 0 && errno == EINTR)
         ;
 }
 

@@ -6,7 +6,8 @@
 
 typedef struct usp_cancel usp_cancel;
 
-usp_status usp_cancel_new(usp_cancel **out, usp_error *err);
+/* Unless it `wakes` those who wait for a pipe, it takes no descriptor. */
+usp_status usp_cancel_new(bool wakes, usp_cancel **out, usp_error *err);
 void usp_cancel_free(usp_cancel *cancel);
 
 /* Any thread may call these. A NULL flag is never set. */

@@ -11,3 +11,4 @@ EXTRA_DIST += \
 	tests/cli/test_usage.py \
 	tests/cli/test_vocab.py
 EXTRA_DIST += tests/cli/models.py tests/cli/test_model.py tests/cli/test_train.py
+EXTRA_DIST += tests/cli/test_shards.py

@@ -100,7 +100,7 @@ static void cancel_wakes_a_reader_and_stays_set(void **state)
     usp_cancel *cancel;
     int ends[2];
     pthread_t thread;
-    assert_ok(usp_cancel_new(&cancel, &test_err));
+    assert_ok(usp_cancel_new(true, &cancel, &test_err));
     assert_int_equal(pipe(ends), 0);
     assert_false(usp_cancel_is_set(cancel));
     assert_ok(usp_thread_start(&thread, cancel_soon, cancel, &test_err));
@@ -122,7 +122,7 @@ static void data_or_the_end_of_a_pipe_ends_the_wait(void **state)
     usp_cancel *cancel;
     int ends[2];
     char byte;
-    assert_ok(usp_cancel_new(&cancel, &test_err));
+    assert_ok(usp_cancel_new(true, &cancel, &test_err));
     assert_int_equal(pipe(ends), 0);
     assert_int_equal(write(ends[1], "x", 1), 1);
     assert_true(usp_cancel_wait_readable(cancel, ends[0]));

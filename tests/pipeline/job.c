@@ -339,6 +339,7 @@ static void set_random_options(job *j)
     if (one_in(rng, 5))
         o->delimiter = PICK(rng, ((int64_t[]){ '\r', '\t', 0, '|', ref_is_raw(o) ? 0xA9 : ' ' }));
     j->has_state = one_in(rng, 2);
+    j->custom = o->tokens == USP_TOKENS_BYTES && !ref_is_raw(o) && rng->seed % 3 == 0;
 }
 
 /* So that a large job has few of them. */

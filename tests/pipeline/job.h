@@ -13,6 +13,7 @@ enum { REAL_BLOCK = 256 << 10, PATIENCE_MS = 30000 };
 typedef struct job {
     ref_corpus corpus;
     bool has_state;
+    bool custom;  /* its bytes go through a caller's tokenizer */
     test_rng rng; /* for the test's own choices */
 } job;
 

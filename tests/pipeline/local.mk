@@ -9,11 +9,13 @@ tests/pipeline/job.lo tests/pipeline/reference_order.lo tests/pipeline/reference
 	tests/pipeline/reference_text.lo tests/support/compress.lo: CFLAGS += -fno-sanitize=thread
 
 check_PROGRAMS += tests/pipeline/test_checkpoint
+check_PROGRAMS += tests/pipeline/test_custom
 check_PROGRAMS += tests/pipeline/test_files
 check_PROGRAMS += tests/pipeline/test_options
 check_PROGRAMS += tests/pipeline/test_out_of_memory
 check_PROGRAMS += tests/pipeline/test_pipes
 check_PROGRAMS += tests/pipeline/test_resume
+check_PROGRAMS += tests/pipeline/test_shards
 check_PROGRAMS += tests/pipeline/test_shuffle
 check_PROGRAMS += tests/pipeline/test_stream
 check_PROGRAMS += tests/pipeline/test_vocab

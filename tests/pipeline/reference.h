@@ -1,5 +1,5 @@
-/* The stream as docs/stream.md and docs/shuffle.md define it, with whole files in memory and plain
- * loops. It shares no code with the library. */
+/* The stream as docs/stream.md, shuffle.md and shards.md define it, with whole files in memory and
+ * plain loops. It shares no code with the library. */
 #ifndef USP_TESTS_PIPELINE_REFERENCE_H
 #define USP_TESTS_PIPELINE_REFERENCE_H
 
@@ -40,6 +40,7 @@ typedef struct ref_file {
 typedef struct ref_corpus {
     usp_options options;
     size_t block_size;
+    uint64_t shard; /* then `batch_size` is its own rows, and the insertion index its own count */
     ref_file files[REF_FILES];
     size_t file_count;
     const char *words[REF_WORDS]; /* the vocabulary, in NFC */
@@ -75,6 +76,7 @@ typedef struct ref_place {
     int32_t epoch;
     size_t taken; /* records of this epoch */
     bool epoch_gave_sequence;
+    int64_t empty_epochs;
     bool drained;
     ref_row rows[REF_ROWS];
     int64_t steps, sequences, tokens, skipped, replaced;

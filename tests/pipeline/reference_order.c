@@ -1,4 +1,4 @@
-/* The reference's order of records: docs/shuffle.md, line by line. */
+/* The reference's order of records: docs/shuffle.md and docs/shards.md, line by line. */
 #include "tests/pipeline/reference.h"
 
 enum { LANES = 4 };
@@ -49,12 +49,58 @@ typedef struct epoch_walk {
     uint64_t P, Q, F, p, q;
     const ref_file *others[REF_FILES];
     uint64_t started, turn;
+    uint64_t S, epoch, own_plain;
+    bool shared[REF_FILES];
+    uint64_t first[REF_FILES]; /* a plain file's first block, or another's first slot */
     block lanes[LANES];
 } epoch_walk;
 
 static uint64_t blocks_in(const epoch_walk *w, uint64_t size)
 {
     return size ? (size - 1) / w->corpus->block_size + 1 : 1;
+}
+
+static uint64_t turn(const epoch_walk *w, uint64_t n)
+{
+    return n < w->S ? 0 : below(subkey(w->corpus->options.seed, UINT64_C(1) << 63), n / w->S, w->S);
+}
+
+static bool owns_slot(const epoch_walk *w, uint64_t slot)
+{
+    return (slot + w->epoch) % w->S == w->corpus->shard;
+}
+
+static bool owns(const epoch_walk *w, block b)
+{
+    size_t f = (size_t)(b.file - w->corpus->files);
+    uint64_t n = w->first[f] + b.k;
+    return owns_slot(w, b.file->plain  ? n + turn(w, n)
+                        : w->shared[f] ? n + turn(w, b.k)
+                                       : w->first[f]);
+}
+
+static void deal_slots(epoch_walk *w)
+{
+    const ref_file *files = w->corpus->files;
+    uint64_t total = 0, shared = 0;
+    for (uint64_t i = 0; i < w->F; i++)
+        total += w->others[i]->stored_size;
+    for (uint64_t i = 0; i < w->F; i++) {
+        size_t f = (size_t)(w->others[i] - files);
+        w->shared[f] = w->F < w->S || 2 * w->S * files[f].stored_size > 3 * total;
+        if (w->shared[f])
+            w->first[f] = w->P + shared++;
+    }
+    for (uint64_t a = 0; a < w->F; a++) {
+        uint64_t i = 0, size = w->others[a]->stored_size;
+        for (uint64_t b = 0; b < w->F; b++)
+            i += !w->shared[w->others[b] - files] &&
+                 (w->others[b]->stored_size > size || (w->others[b]->stored_size == size && b < a));
+        if (!w->shared[w->others[a] - files])
+            w->first[w->others[a] - files] = w->P + (i / w->S % 2 ? w->S - 1 - i % w->S : i % w->S);
+    }
+    for (uint64_t n = 0; n < w->P; n++)
+        w->own_plain += owns_slot(w, n + turn(w, n));
 }
 
 static uint64_t plain_block_number(const uint64_t *K, uint64_t P, uint64_t i)
@@ -77,9 +123,11 @@ static uint64_t plain_block_number(const uint64_t *K, uint64_t P, uint64_t i)
 
 static block next_plain_block(epoch_walk *w)
 {
-    if (w->p == w->P)
+    if (w->p == w->own_plain)
         return (block){ 0 };
-    uint64_t number = plain_block_number(w->K, w->P, w->p++);
+    uint64_t before = plain_block_number(w->K, w->own_plain, w->p++), number = 0;
+    while (!owns_slot(w, number + turn(w, number)) || before--)
+        number++;
     for (const ref_file *file = w->corpus->files;; file++) {
         uint64_t count = file->plain ? blocks_in(w, file->size) : 0;
         if (number < count)
@@ -92,14 +140,17 @@ static block next_lane_block(epoch_walk *w)
 {
     for (int passed = 0; passed < LANES; passed++) {
         block *lane = &w->lanes[w->turn++ % LANES];
-        if (!lane->file && w->started < w->F)
+        while (!lane->file && w->started < w->F) {
             *lane = (block){ w->others[permute(w->K[3], w->F, w->started++)], 0 };
+            if (!w->shared[lane->file - w->corpus->files] && !owns(w, *lane))
+                lane->file = NULL;
+        }
         if (!lane->file)
             continue;
         block given = *lane;
         if (++lane->k == blocks_in(w, lane->file->size))
             lane->file = NULL;
-        w->q++;
+        w->q += owns(w, given);
         return given;
     }
     return (block){ 0 };
@@ -146,37 +197,44 @@ static bool add_window(epoch_walk *w, uint64_t window)
 {
     ref_corpus *corpus = w->corpus;
     size_t first = corpus->order_count;
-    uint64_t taken = 0;
-    for (; taken < blocks_in(w, (uint64_t)corpus->options.shuffle_window); taken++) {
+    uint64_t taken = 0,
+             G = blocks_in(w, ((uint64_t)corpus->options.shuffle_window + w->S - 1) / w->S);
+    while (taken < G) {
         block b = next_block(w);
         if (!b.file)
             break;
+        if (!owns(w, b))
+            continue;
+        taken++;
         for (size_t i = 0; i < b.file->record_count; i++)
             if (b.file->records[i].start / corpus->block_size == b.k)
                 list_record(corpus, &b.file->records[i]);
     }
-    uint64_t G = blocks_in(w, (uint64_t)corpus->options.shuffle_window);
     permute_window(corpus->order + first, corpus->order_count - first, subkey(w->K[4], window),
                    G < 4096 ? G : 4096);
     return taken > 0;
 }
 
-static void shuffle(ref_corpus *corpus, int32_t epoch)
+static epoch_walk begin_epoch(ref_corpus *corpus, int32_t epoch)
 {
-    epoch_walk w = { .corpus = corpus };
+    epoch_walk w = { .corpus = corpus,
+                     .S = (uint64_t)corpus->options.shards,
+                     .epoch = (uint64_t)epoch };
+    uint64_t key = subkey(corpus->options.seed, w.epoch);
     for (uint64_t p = 0; p < 5; p++)
-        w.K[p] = subkey(subkey(corpus->options.seed, (uint64_t)epoch), p);
+        w.K[p] = subkey(w.S > 1 ? subkey(key, 5 + corpus->shard) : key, p);
     for (size_t i = 0; i < corpus->file_count; i++) {
         const ref_file *file = &corpus->files[i];
         if (file->plain) {
+            w.first[i] = w.P;
             w.P += blocks_in(&w, file->size);
         } else {
             w.Q += file->pipe ? 1 : blocks_in(&w, 3 * file->stored_size);
             w.others[w.F++] = file;
         }
     }
-    for (uint64_t window = 0; add_window(&w, window);)
-        window++;
+    deal_slots(&w);
+    return w;
 }
 
 void ref_order(ref_corpus *corpus, int32_t epoch)
@@ -185,11 +243,15 @@ void ref_order(ref_corpus *corpus, int32_t epoch)
         return;
     corpus->order_epoch = epoch;
     corpus->order_count = 0;
+    epoch_walk w = begin_epoch(corpus, epoch);
     if (corpus->options.shuffle) {
-        shuffle(corpus, epoch);
+        for (uint64_t window = 0; add_window(&w, window);)
+            window++;
         return;
     }
     for (size_t i = 0; i < corpus->file_count; i++)
         for (size_t j = 0; j < corpus->files[i].record_count; j++)
-            list_record(corpus, &corpus->files[i].records[j]);
+            if (owns(&w, (block){ &corpus->files[i],
+                                  corpus->files[i].records[j].start / corpus->block_size }))
+                list_record(corpus, &corpus->files[i].records[j]);
 }

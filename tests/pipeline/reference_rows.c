@@ -27,7 +27,9 @@ static const ref_record *next_record(ref_corpus *corpus, ref_place *place)
         ref_order(corpus, place->epoch);
         if (place->taken < corpus->order_count)
             return corpus->order[place->taken++];
-        place->drained = !place->epoch_gave_sequence || place->epoch + 1 == corpus->options.epochs;
+        place->empty_epochs = place->epoch_gave_sequence ? 0 : place->empty_epochs + 1;
+        place->drained = place->empty_epochs == corpus->options.shards ||
+                         place->epoch + 1 == corpus->options.epochs;
         place->epoch++;
         place->taken = 0;
         place->epoch_gave_sequence = false;
@@ -61,7 +63,8 @@ static const ref_record *take(ref_corpus *corpus, ref_place *place, ref_row *row
 
 bool ref_key_is_offset(const ref_corpus *corpus, const ref_record *record)
 {
-    return corpus->options.shuffle && corpus->files[record->file].plain;
+    return (corpus->options.shuffle || corpus->options.shards > 1) &&
+           corpus->files[record->file].plain;
 }
 
 static void describe(const ref_corpus *corpus, const ref_row *row, ref_segment *out)

@@ -34,6 +34,24 @@ size_t count_of(const char *text, const char *part)
     return count;
 }
 
+static usp_status widen_bytes(void *context, const usp_string *texts, size_t count,
+                              const int32_t **ids, const size_t **lengths, usp_error *err)
+{
+    (void)context;
+    (void)err;
+    static usp_buffer all, sizes;
+    all.size = sizes.size = 0;
+    for (const usp_string *text = texts; text < texts + count; text++) {
+        assert_true(usp_buffer_append(&sizes, &text->size, sizeof text->size) &&
+                    usp_buffer_reserve(&all, text->size * sizeof **ids));
+        for (size_t i = 0; i < text->size; i++, all.size += sizeof **ids)
+            *(int32_t *)(all.data + all.size) = (uint8_t)text->data[i];
+    }
+    *ids = (const int32_t *)all.data;
+    *lengths = (const size_t *)sizes.data;
+    return USP_OK;
+}
+
 usp_pipeline *job_open(const job *j, int64_t threads)
 {
     const ref_corpus *corpus = &j->corpus;
@@ -42,6 +60,11 @@ usp_pipeline *job_open(const job *j, int64_t threads)
         paths[i] = corpus->files[i].path;
     usp_options options = corpus->options;
     options.threads = threads;
+    if (j->custom) {
+        options.tokens = USP_TOKENS_CUSTOM;
+        options.tokenize = widen_bytes;
+        options.end_token = '\n';
+    }
     usp_pipeline *pipeline;
     if (corpus->block_size == REAL_BLOCK)
         assert_ok(usp_pipeline_open(paths, corpus->file_count, &options, &pipeline, &test_err));
@@ -90,7 +113,7 @@ static const int32_t *matrix_of(const usp_options *options, const usp_batch *bat
     assert_non_null(tensor);
     assert_int_equal(tensor->dtype, options->tokens == USP_TOKENS_FLOATS ? USP_FLOAT32 : USP_INT32);
     assert_int_equal(tensor->rank, 2);
-    assert_int_equal(tensor->shape[0], options->batch_size);
+    assert_int_equal(tensor->shape[0], options->batch_size / options->world);
     assert_int_equal(tensor->shape[1], options->unroll);
     return tensor->data;
 }
@@ -108,7 +131,7 @@ void run_compare(const run *r, usp_batch *batch, const ref_batch *expected)
     assert_int_equal(usp_batch_sequences(batch, "targets") != NULL, options->targets);
     assert_int_equal(usp_batch_position(batch) != NULL, options->pack);
 
-    for (int64_t i = 0; i < options->batch_size; i++) {
+    for (int64_t i = 0; i < options->batch_size / options->world; i++) {
         const ref_segment *want = &expected->rows[i];
         same_key(r, i, keys[i], want->key);
         same(r, "insertion_index", i, usp_batch_insertion_index(batch)[i], want->insertion_index);

@@ -103,7 +103,7 @@ static void test_what_has_arrived_is_returned_at_once(void **state)
             int fds[2];
             usp_cancel *cancel;
             usp_source *source;
-            assert_ok(usp_cancel_new(&cancel, &test_err));
+            assert_ok(usp_cancel_new(true, &cancel, &test_err));
             assert_int_equal(pipe(fds), 0);
             stored.size = got.size = 0;
             compress_bytes(v, "B\n", 2, 0, &stored);

@@ -248,7 +248,7 @@ static void test_cancelling_ends_a_skip(void **state)
 {
     (void)state;
     usp_cancel *cancel;
-    assert_ok(usp_cancel_new(&cancel, &test_err));
+    assert_ok(usp_cancel_new(true, &cancel, &test_err));
     usp_cancel_set(cancel);
     usp_source_spec spec = { .name = "z", .cancel = cancel };
     const char *path = compressed_file("z", VARIANT_ZSTD, text.data, 1000, 0);
