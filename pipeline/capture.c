@@ -118,8 +118,7 @@ static usp_status capture_all(const usp_stream *stream, usp_checkpoint *to, usp_
     const usp_recipe *recipe = corpus->recipe;
     const usp_saver_options *layout = usp_saver_get_options(stream->saver);
     const usp_tensor *states;
-    usp_status st =
-        stream->broken ? usp_no_memory(err) : usp_saver_get_states(stream->saver, &states, err);
+    usp_status st = usp_saver_get_states(stream->saver, &states, err);
     if (st != USP_OK)
         return st;
 

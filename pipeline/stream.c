@@ -158,8 +158,7 @@ static usp_status next_of_shards(usp_stream *stream, usp_deadline *deadline, usp
                                  usp_error *err)
 {
     const usp_options *options = &stream->corpus->recipe->options;
-    usp_status st =
-        stream->broken ? usp_no_memory(err) : usp_saver_check_states(stream->saver, err);
+    usp_status st = usp_saver_check_states(stream->saver, err);
     for (size_t i = 0; st == USP_OK && i < stream->count; i++)
         usp_feeder_start(stream->feeders[i]);
     size_t ended = 0;
@@ -172,10 +171,8 @@ static usp_status next_of_shards(usp_stream *stream, usp_deadline *deadline, usp
     stream->ended = ended == stream->count;
     if (stream->ended)
         return usp_fail(err, USP_END, "end of input");
-    stream->broken =
-        usp_saver_stack(stream->saver, stream->savers, stream->count,
-                        (int64_t)usp_rank_first_shard(options), options->shards, out, err);
-    return stream->broken;
+    return usp_saver_stack(stream->saver, stream->savers, stream->count,
+                           (int64_t)usp_rank_first_shard(options), options->shards, out, err);
 }
 
 /* A saver gets a stretch only when it cannot do without, so a bad record stops no batch that comes

@@ -13,8 +13,7 @@ typedef struct usp_stream {
     size_t count;
     usp_feeder **feeders;
     usp_saver **savers;
-    bool ended;        /* a sharded one has returned USP_END */
-    usp_status broken; /* USP_ENOMEM if a batch was left half made */
+    bool ended; /* a sharded one has returned USP_END */
 } usp_stream;
 
 /* Starts no thread. `out` is zeros after a failure. */

@@ -9,8 +9,17 @@ usp_status usp_saver_new_part(const usp_saver *whole, size_t rows, usp_saver **o
     options.batch_size = (int64_t)rows;
     options.state_count = options.key_prefix_count = 0;
     usp_status st = usp_saver_new(&options, out, err);
-    if (st == USP_OK) /* its blocks name the whole's prefixes, and it formats no key */
-        (*out)->options.key_prefix_count = whole->options.key_prefix_count;
+    if (st != USP_OK)
+        return st;
+    /* Its blocks name the whole's prefixes, and it formats no key. */
+    usp_saver *part = *out;
+    part->options.key_prefix_count = whole->options.key_prefix_count;
+
+    /* With the one batch that it needs at hand, it cannot fail after other parts have moved on. */
+    usp_batch *spare;
+    st = usp_batch_get(part, &spare, err);
+    part->spare = spare;
+    part->spare_count = spare != NULL;
     return st;
 }
 
@@ -57,20 +66,20 @@ static void copy_part(usp_batch *to, const usp_batch *part, size_t index, int64_
     }
 }
 
-static usp_status fill_states(const usp_saver *whole, usp_batch *batch, usp_error *err)
+/* Before the parts move on, a row with steps left is one whose sequence continues. */
+static usp_status fill_states(const usp_saver *whole, usp_saver *const *parts, usp_batch *batch,
+                              usp_error *err)
 {
-    const int32_t *position = batch->position.data;
+    const size_t each = parts[0]->rows;
     usp_status st = USP_OK;
     for (size_t i = 0; st == USP_OK && i < whole->options.state_count; i++) {
         size_t field = whole->options.sequence_count + i,
                size = usp_tensor_bytes(&whole->fills[field]);
         for (size_t row = 0; row < whole->rows; row++) {
-            bool continues =
-                (position ? position[row * whole->unroll] : batch->segments.sequence[row]) > 0;
-            memcpy((uint8_t *)batch->tensors[field].data + row * size,
-                   continues ? (const uint8_t *)whole->saved[i].data + row * size
-                             : whole->fills[field].data,
-                   size);
+            const void *from = parts[row / each]->rest[row % each].left
+                                   ? (const uint8_t *)whole->saved[i].data + row * size
+                                   : whole->fills[field].data;
+            memcpy((uint8_t *)batch->tensors[field].data + row * size, from, size);
         }
         st = usp_tensor_own_strings(&batch->tensors[field], err);
     }
@@ -83,6 +92,8 @@ usp_status usp_saver_stack(usp_saver *whole, usp_saver *const *parts, size_t cou
     usp_batch *batch = NULL;
     pthread_mutex_lock(&whole->lock);
     usp_status st = usp_batch_get(whole, &batch, err);
+    if (st == USP_OK)
+        st = fill_states(whole, parts, batch, err);
     for (size_t i = 0; st == USP_OK && i < count; i++) {
         usp_batch *piece;
         pthread_mutex_lock(&parts[i]->lock);
@@ -92,8 +103,6 @@ usp_status usp_saver_stack(usp_saver *whole, usp_saver *const *parts, size_t cou
             copy_part(batch, piece, i, first, stride);
         usp_batch_release(piece);
     }
-    if (st == USP_OK)
-        st = fill_states(whole, batch, err);
     if (st == USP_OK)
         usp_saver_hand_out(whole, batch);
     else

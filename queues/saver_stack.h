@@ -6,7 +6,8 @@
 
 #include <unspool/saver.h>
 
-/* A part with so many of the whole's rows. Free it with usp_saver_free(). */
+/* A part with so many of the whole's rows. Its sequences are numbers. Free it with
+ * usp_saver_free(), after a failure too. */
 usp_status usp_saver_new_part(const usp_saver *whole, size_t rows, usp_saver **out, usp_error *err);
 
 /* What usp_saver_next() would return if it did not wait. It makes no batch, and moves no row. */
@@ -16,7 +17,7 @@ usp_status usp_saver_ready(usp_saver *saver, usp_error *err);
 usp_status usp_saver_check_states(usp_saver *saver, usp_error *err);
 
 /* The next batch of parts that are each ready or at their end. Sequence k of part i gets the
- * insertion index k * `stride` + `first` + i. After a failure, some parts may have moved on. */
+ * insertion index k * `stride` + `first` + i. A failure moves no row. */
 usp_status usp_saver_stack(usp_saver *whole, usp_saver *const *parts, size_t count, int64_t first,
                            int64_t stride, usp_batch **out, usp_error *err);
 

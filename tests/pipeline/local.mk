@@ -21,3 +21,4 @@ check_PROGRAMS += tests/pipeline/test_stream
 check_PROGRAMS += tests/pipeline/test_vocab
 
 tests_pipeline_test_out_of_memory_LDFLAGS = $(failing_link)
+tests_pipeline_test_shards_LDFLAGS = $(failing_link)

@@ -43,6 +43,9 @@ static void test_the_table_and_its_defaults(void **state)
         { "on-error", "stop", false },
         { "max-record", "256M", false },
         { "threads", "0", false },
+        { "shards", "1", true },
+        { "rank", "0", false },
+        { "world", "1", false },
     };
     usp_options options = defaults();
     for (size_t i = 0; i < COUNT(rows); i++) {

@@ -5,6 +5,15 @@
 #include <stdio.h>
 #include <unspool/checkpoint.h>
 
+#include "tests/support/failing.h"
+
+static _Thread_local long countdown; /* this thread's allocation that fails, or 0 */
+
+static bool fails_now(void)
+{
+    return countdown > 0 && --countdown == 0;
+}
+
 typedef struct cluster {
     job *job;
     int64_t shards, world, steps;
@@ -113,14 +122,18 @@ static bool step_all(cluster *c)
     return any;
 }
 
-/* Each rank from its own checkpoint, or any new world from the merged one. */
+/* Each rank from its own checkpoint, or any new world from the merged one. Memory may run out
+ * once in a merge or a restore. */
 static void interrupt(cluster *c)
 {
     usp_bytes parts[REF_ROWS], all;
     int64_t world = c->world;
     for (int64_t rank = 0; rank < world; rank++)
         assert_ok(usp_pipeline_checkpoint(c->ranks[rank], &parts[world - 1 - rank], &test_err));
-    assert_ok(usp_checkpoints_merge(parts, (size_t)world, &all, &test_err));
+    countdown = 1 + (long)rng_below(&c->job->rng, 60);
+    usp_status st = usp_checkpoints_merge(parts, (size_t)world, &all, &test_err);
+    countdown = 0;
+    assert_ok(st == USP_ENOMEM ? usp_checkpoints_merge(parts, (size_t)world, &all, &test_err) : st);
     bool merged = rng_below(&c->job->rng, 4);
     if (merged) {
         close_ranks(c);
@@ -128,7 +141,12 @@ static void interrupt(cluster *c)
     }
     for (int64_t rank = 0; rank < c->world; rank++) {
         const usp_bytes *from = merged ? &all : &parts[world - 1 - rank];
-        assert_ok(usp_pipeline_restore(c->ranks[rank], from->data, from->size, &test_err));
+        countdown = c->job->custom ? 0 : 1 + (long)rng_below(&c->job->rng, 300);
+        st = usp_pipeline_restore(c->ranks[rank], from->data, from->size, &test_err);
+        countdown = 0;
+        assert_ok(st == USP_ENOMEM
+                      ? usp_pipeline_restore(c->ranks[rank], from->data, from->size, &test_err)
+                      : st);
     }
     for (int64_t rank = 0; rank < world; rank++)
         usp_bytes_free(&parts[rank]);
