@@ -3,10 +3,12 @@ python_sources = \
 	python/native/arrays.c \
 	python/native/batch.c \
 	python/native/gate.c \
+	python/native/merge.c \
 	python/native/module.c python/native/native.h \
 	python/native/pipeline.c \
 	python/native/reader.c \
-	python/native/saver.c
+	python/native/saver.c \
+	python/native/tokenizer.c
 
 EXTRA_DIST += setup.py MANIFEST.in python/native/exports.map \
 	$(srcdir)/python/unspool/*.py python/unspool/_native.pyi python/unspool/py.typed

@@ -62,6 +62,21 @@ void gate_init(gate *gate);
 bool gate_enter(gate *gate); /* fails for a signal, or if this thread is inside already */
 void gate_leave(gate *gate);
 
+/* The context of tokenizer_call(), which is a usp_tokenize_texts and takes the GIL itself. */
+typedef struct tokenizer {
+    PyObject *owner;   /* borrowed; NULL if there is no tokenizer */
+    PyObject *result;  /* the arrays that the library is reading */
+    PyObject *failure; /* an exception for the pipeline's caller */
+} tokenizer;
+
+usp_status tokenizer_call(void *context, const usp_string *texts, size_t count, const int32_t **ids,
+                          const size_t **lengths, usp_error *err);
+/* Raises a bad record, with the tokenizer's exception as its cause. */
+PyObject *tokenizer_raise(const tokenizer *self, const usp_error *err);
+
+PyObject *merge_checkpoints(PyObject *module, PyObject *args);
+PyObject *merge_files(PyObject *module, PyObject *args);
+
 /* An instance of `type`, to be filled before the library is asked, so that no batch is lost for
  * want of memory. `layout` is what its _layout will be. */
 typedef struct batch_object {

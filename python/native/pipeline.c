@@ -7,6 +7,7 @@ typedef struct pipeline_object {
     PyObject ob_base;
     usp_pipeline *pipeline; /* used only inside the gate, except to cancel it */
     gate gate;
+    tokenizer tokenizer;
     unsigned long generation;
     PyObject *batch_class, *layout;
     PyObject *warnings;  /* a list of those not yet issued, or NULL */
@@ -82,14 +83,18 @@ static bool enter(pipeline_object *self)
 /* Leaves the gate after a call that returned `st`. Returns None, or raises. */
 static PyObject *finish(pipeline_object *self, usp_status st, const usp_error *err)
 {
+    PyObject *failure = self->tokenizer.failure;
+    self->tokenizer.failure = NULL;
     leave(self);
+    if (failure)
+        return exception_raise(failure);
     if (!issue_warnings(self))
         return NULL;
     if (st == USP_OK)
         Py_RETURN_NONE;
     if (st == USP_ECANCELLED && self->closed)
         return raise_status(st, "the pipeline is closed");
-    return raise_error(err);
+    return st == USP_ERECORD && self->tokenizer.owner ? tokenizer_raise(&self->tokenizer, err) : raise_error(err);
 }
 
 /* `settings` is name, value, name, value... */
@@ -128,9 +133,9 @@ static PyObject *pipeline_open(PyObject *object, PyObject *args)
 {
     pipeline_object *self = (pipeline_object *)object;
     PyObject *files, *settings, *states, *batch_class, *layout;
-    int wide;
-    if (!PyArg_ParseTuple(args, "O!O!O!OOp", &PyTuple_Type, &files, &PyTuple_Type, &settings,
-                          &PyTuple_Type, &states, &batch_class, &layout, &wide) ||
+    int wide, custom;
+    if (!PyArg_ParseTuple(args, "O!O!O!OOpp", &PyTuple_Type, &files, &PyTuple_Type, &settings,
+                          &PyTuple_Type, &states, &batch_class, &layout, &wide, &custom) ||
         !batch_check_type(batch_class))
         return NULL;
     if (self->generation == generation)
@@ -140,6 +145,12 @@ static PyObject *pipeline_open(PyObject *object, PyObject *args)
     usp_options_init(&options, sizeof options);
     options.warn = note_warning;
     options.warn_context = self;
+    if (custom) {
+        self->tokenizer.owner = object;
+        options.tokens = USP_TOKENS_CUSTOM;
+        options.tokenize = tokenizer_call;
+        options.tokenize_context = &self->tokenizer;
+    }
     const char **paths = set_options(&options, settings) ? strings_of(files) : NULL;
     if (!paths)
         return NULL;
@@ -305,11 +316,9 @@ static PyObject *pipeline_shape(PyObject *object, PyObject *unused)
     pipeline_object *self = (pipeline_object *)object;
     if (!enter(self))
         return NULL;
-    const usp_saver_options *layout = usp_pipeline_layout(self->pipeline);
-    const int64_t rows = layout->batch_size, unroll = layout->num_unroll;
-    const int64_t batch_size = rows, shards = 1, rank = 0, world = 1;
+    const usp_options o = *usp_pipeline_options(self->pipeline);
     leave(self);
-    return Py_BuildValue("llllll", batch_size, rows, unroll, shards, rank, world);
+    return Py_BuildValue("llllll", o.batch_size, o.batch_size / o.world, o.unroll, o.shards, o.rank, o.world);
 }
 
 static PyObject *pipeline_vocabulary(PyObject *object, PyObject *unused)
@@ -353,6 +362,8 @@ static void pipeline_dealloc(PyObject *object)
     Py_XDECREF(self->layout);
     Py_XDECREF(self->warnings);
     Py_XDECREF(self->postponed);
+    Py_XDECREF(self->tokenizer.result);
+    Py_XDECREF(self->tokenizer.failure);
     Py_TYPE(object)->tp_free(object);
 }
 

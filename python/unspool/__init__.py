@@ -27,6 +27,7 @@ from unspool._native import VERSION as __version__
 from unspool._pipeline import Pipeline, Progress
 from unspool._reader import TextLineReader
 from unspool._saver import Field, StateSaver
+from unspool._states import merge_state_files, merge_states
 
 __all__ = [
     "ArgumentError",
@@ -47,6 +48,8 @@ __all__ = [
     "TextLineReader",
     "Timeout",
     "__version__",
+    "merge_state_files",
+    "merge_states",
 ]
 
 if not TYPE_CHECKING:

@@ -14,9 +14,11 @@ import numpy as np
 from unspool import _errors, _native, _options
 from unspool._batch import Batch, assemble
 from unspool._claim import Claim, loader_workers, spawning
-from unspool._errors import ArgumentError, DataError, StateError
+from unspool._errors import ArgumentError, StateError
 from unspool._fields import Array, Layout, stored
 from unspool._options import Path
+from unspool._states import checkpoint_in
+from unspool._tokenizer import Tokenizer
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -44,6 +46,7 @@ class _Recipe(NamedTuple):
     options: dict[str, Any]
     states: dict[str, Array]
     dtype: np.dtype[Any]
+    tokenizer: object
 
 
 def _token_dtype(dtype: object, floats: bool) -> np.dtype[Any]:
@@ -56,13 +59,6 @@ def _token_dtype(dtype: object, floats: bool) -> np.dtype[Any]:
     return np.dtype(name)
 
 
-def checkpoint_in(state: Mapping[str, Any]) -> bytes:
-    checkpoint = state.get("checkpoint") if isinstance(state, Mapping) else None
-    if not isinstance(checkpoint, bytes):
-        raise DataError("this did not come from Pipeline.state_dict()")
-    return checkpoint
-
-
 class Pipeline(_native.Pipeline):
     """An iterator over the batches of some files: a path, directory or glob, or a list of them.
 
@@ -70,6 +66,7 @@ class Pipeline(_native.Pipeline):
     for more passes.
 
     dtype: int32 or int64, for tokens and targets [int32]
+    tokenizer: a callable from a list of texts to a list of ids for each
     states: one row's initial value by name, for Batch.state() and Batch.save_state()
     """
 
@@ -87,16 +84,19 @@ class Pipeline(_native.Pipeline):
         files: Path | Iterable[Path],
         *,
         dtype: object = None,
+        tokenizer: Any = None,
         states: Mapping[str, ArrayLike] | None = None,
         **options: Any,
     ) -> None:
         initial = {name: np.array(value) for name, value in (states or {}).items()}
         tokens = _token_dtype(dtype, options.get("tokens") == "floats")
-        self._adopt(_Recipe(_options.path_list(files), options, initial, tokens), None, Claim())
+        recipe = _Recipe(_options.path_list(files), options, initial, tokens, tokenizer)
+        self._adopt(recipe, None, Claim())
         self._open_here()
 
     def _adopt(self, recipe: _Recipe, origin: bytes | None, claim: Claim | None) -> None:
         self._recipe = recipe
+        self._tokenizer = None if recipe.tokenizer is None else Tokenizer(recipe.tokenizer)
         self._origin = origin  # the checkpoint that the claim is to; None for the start
         self._claim = claim  # None once batches have been taken
         self._is_open = False
@@ -107,7 +107,7 @@ class Pipeline(_native.Pipeline):
             data.IterableDataset.register(Pipeline)
 
     def _layout(self) -> Layout:
-        _, options, states, dtype = self._recipe
+        _, options, states, dtype, _ = self._recipe
         names = ("tokens", "targets") if options.get("targets") else ("tokens",)
         return {
             "sequences": dict.fromkeys(names, dtype),
@@ -120,10 +120,11 @@ class Pipeline(_native.Pipeline):
         with self._lock:
             if self._is_open or self.closed:
                 return
-            paths, options, states, dtype = self._recipe
+            paths, options, states, dtype, _ = self._recipe
             initial = tuple((name, stored(name, value)) for name, value in states.items())
             settings = _options.settings(options)
-            self._open(paths, settings, initial, Batch, self._layout(), dtype == np.int64)
+            wide, custom = dtype == np.int64, self._tokenizer is not None
+            self._open(paths, settings, initial, Batch, self._layout(), wide, custom)
             if self._origin is not None:
                 self._restore(self._origin)
             self.batch_size, self.rows, self.unroll, *ranks = self._shape()
@@ -184,7 +185,7 @@ class Pipeline(_native.Pipeline):
     def idle_batch(self) -> Batch:
         """A batch of this rank's shape with every row idle. The pipeline does not change."""
         step = self.step
-        _, options, states, dtype = self._recipe
+        _, options, states, dtype, _ = self._recipe
         rows, shape = self.rows, (self.rows, self.unroll)
         sequences = {"tokens": np.zeros(shape, dtype)}
         if options.get("targets"):
@@ -261,7 +262,7 @@ class Pipeline(_native.Pipeline):
             return _copy, (type(self), self._recipe, origin, shared, shared and self._claim), shape
 
     def __repr__(self) -> str:
-        paths, options, _, _ = self._recipe
+        paths, options, *_ = self._recipe
         more = f" and {len(paths) - 1} more" if len(paths) > 1 else ""
         given = "".join(f", {keyword}={value!r}" for keyword, value in options.items())
         return f"<unspool.Pipeline of {os.fsdecode(paths[0])!r}{more}{given}>"
