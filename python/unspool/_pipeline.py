@@ -99,7 +99,7 @@ class Pipeline(_native.Pipeline):
         self._tokenizer = None if recipe.tokenizer is None else Tokenizer(recipe.tokenizer)
         self._origin = origin  # the checkpoint that the claim is to; None for the start
         self._claim = claim  # None once batches have been taken
-        self._is_open = False
+        self._is_open = self._looped_again = False
         self._lock = threading.RLock()
         _pipelines.add(self)
         data = sys.modules.get("torch.utils.data")
@@ -134,7 +134,7 @@ class Pipeline(_native.Pipeline):
     def _check_position(self, take: bool = False) -> None:
         """Raises unless this process knows where the stream stands."""
         with self._lock:
-            if self._begun or self.closed:
+            if self._begun or self._looped_again or self.closed:
                 return
             self._open_here()
             if self._claim is None or not (self._claim.take() if take else self._claim.is_free()):
@@ -154,16 +154,24 @@ class Pipeline(_native.Pipeline):
                 "several DataLoader workers would repeat or interleave the rows; use "
                 "num_workers=0, since the pipeline has its own reader threads"
             )
-        self._check_position(take=True)
+        with self._lock:
+            if not self._looped_again:
+                self._check_position(take=True)
+            elif loader_workers():
+                raise StateError(
+                    "a DataLoader's worker can loop over a pipeline only once, since the batches "
+                    "that it fetched ahead are dropped; ask for all passes with epochs="
+                )
+            else:
+                self._looped_again, self._begun = False, True
+                _errors.warn([b"the pipeline has ended, so this loop is empty; epochs= gives more"])
 
     def __iter__(self: _Self) -> _Self:
-        if self._begun and loader_workers():
-            raise StateError(
-                "a DataLoader's worker can loop over a pipeline only once, since the batches "
-                "that it fetched ahead are dropped; ask for all passes with epochs="
-            )
-        if self._ended:
-            _errors.warn([b"the pipeline has ended, so this loop is empty; use epochs= for more"])
+        # _begin() objects, not this: a loader may load a state in between, and its worker would
+        # die of an exception here.
+        with self._lock:
+            if self._begun and (self._ended or loader_workers()):
+                self._looped_again, self._begun = True, False
         return self
 
     @property
@@ -240,7 +248,8 @@ class Pipeline(_native.Pipeline):
                 raise
             if self._claim is not None:
                 self._claim.take()
-            self._origin, self._claim, self._ended = origin, claim, False
+            self._origin, self._claim = origin, claim
+            self._ended = self._looped_again = False
 
     def close(self) -> None:
         """Stops the reader threads, and any thread that waits for a batch. Batches stay valid."""
@@ -283,7 +292,7 @@ def _copy(
 def _after_fork() -> None:
     for pipeline in _pipelines:
         pipeline._lock = threading.RLock()
-        pipeline._is_open = pipeline._begun = pipeline._ended = False
+        pipeline._is_open = pipeline._begun = pipeline._ended = pipeline._looped_again = False
 
 
 os.register_at_fork(after_in_child=_after_fork)

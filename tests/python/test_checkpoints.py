@@ -2,6 +2,7 @@ import copy
 import gzip
 import itertools
 import pickle
+import warnings
 from pathlib import Path
 
 import pytest
@@ -30,8 +31,11 @@ def test_goes_back_even_after_the_end(text):
     data = unspool.Pipeline(text, **SMALL)
     start = data.state_dict()
     first = stream(data)
-    data.load_state_dict(start)
-    assert stream(data) == first
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        loop = iter(data)  # a StatefulDataLoader does this first
+        data.load_state_dict(start)
+        assert stream(loop) == first
 
 
 def test_the_command_and_python_read_each_others_files(text):
