@@ -11,7 +11,7 @@ typedef struct pipeline_object {
     unsigned long generation;
     PyObject *batch_class, *layout;
     PyObject *warnings;  /* a list of those not yet issued, or NULL */
-    PyObject *postponed; /* a warning that became an exception while a batch was in hand */
+    PyObject *postponed; /* a warning that became an exception after the stream had moved */
     bool wide, small;
     bool begun; /* this process may take batches; otherwise _begin() decides */
     bool ended, closed;
@@ -95,6 +95,17 @@ static PyObject *finish(pipeline_object *self, usp_status st, const usp_error *e
     if (st == USP_ECANCELLED && self->closed)
         return raise_status(st, "the pipeline is closed");
     return st == USP_ERECORD && self->tokenizer.owner ? tokenizer_raise(&self->tokenizer, err) : raise_error(err);
+}
+
+/* As finish(), after a call that moved the stream: raising would hide that from the caller. */
+static PyObject *finish_move(pipeline_object *self, usp_status st, const usp_error *err)
+{
+    if (st != USP_OK)
+        return finish(self, st, err);
+    leave(self);
+    if (!issue_warnings(self))
+        Py_XSETREF(self->postponed, exception_take());
+    Py_RETURN_NONE;
 }
 
 /* `settings` is name, value, name, value... */
@@ -210,9 +221,7 @@ static bool fill(pipeline_object *self, batch_object *batch)
         usp_error err;
         usp_status st = self->begun ? try_next(self, &batch->batch, &err) : USP_ETIMEOUT;
         if (st == USP_OK) {
-            leave(self);
-            if (!issue_warnings(self))
-                Py_XSETREF(self->postponed, exception_take());
+            Py_DECREF(finish_move(self, st, &err));
             return true;
         }
         self->ended |= st == USP_END;
@@ -271,7 +280,7 @@ static PyObject *with_path(pipeline_object *self, PyObject *args,
     PyThreadState *thread = gil_release();
     usp_status st = call(self->pipeline, path, &err);
     gil_acquire(thread);
-    return finish(self, st, &err);
+    return (call == usp_pipeline_load ? finish_move : finish)(self, st, &err);
 }
 
 static PyObject *pipeline_save(PyObject *object, PyObject *args)
@@ -295,7 +304,7 @@ static PyObject *pipeline_restore(PyObject *object, PyObject *args)
     PyThreadState *thread = gil_release();
     usp_status st = usp_pipeline_restore(self->pipeline, data, (size_t)size, &err);
     gil_acquire(thread);
-    return finish(self, st, &err);
+    return finish_move(self, st, &err);
 }
 
 static PyObject *pipeline_progress(PyObject *object, PyObject *unused)

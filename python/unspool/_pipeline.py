@@ -228,7 +228,12 @@ class Pipeline(_native.Pipeline):
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Goes on from a state_dict(), at any time. After a failure the pipeline is as it was."""
-        self._move(self._restore, checkpoint_in(state))
+        try:
+            self._move(self._restore, checkpoint_in(state))
+        except _errors.Error as error:
+            if error.file == "data":  # the library's name for a checkpoint in memory
+                error.file = None
+            raise
 
     def load(self, path: Path) -> None:
         """Goes on from a file that save() or the command wrote."""
@@ -267,8 +272,9 @@ class Pipeline(_native.Pipeline):
         with self._lock:
             shared = spawning()
             origin = self._origin if shared else self.state_dict()["checkpoint"]
-            shape = {name: getattr(self, name) for name in _SHAPE}
-            return _copy, (type(self), self._recipe, origin, shared, shared and self._claim), shape
+            claim = self._claim if shared else None
+            public = {name: x for name, x in vars(self).items() if not name.startswith("_")}
+            return _copy, (type(self), self._recipe, origin, shared, claim), public
 
     def __repr__(self) -> str:
         paths, options, *_ = self._recipe
@@ -277,7 +283,6 @@ class Pipeline(_native.Pipeline):
         return f"<unspool.Pipeline of {os.fsdecode(paths[0])!r}{more}{given}>"
 
 
-_SHAPE = ("batch_size", "rows", "unroll", "shards", "rank", "world")
 _pipelines: weakref.WeakSet[Pipeline] = weakref.WeakSet()
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from unspool import _native
-from unspool._errors import DataError
+from unspool._errors import DataError, Error
 from unspool._options import Path, path_list
 
 
@@ -24,7 +24,11 @@ def merge_states(states: Iterable[Mapping[str, Any]]) -> dict[str, Any]:
     Raises MismatchError for a missing rank, or for unequal steps among those not finished.
     """
     states = list(states)
-    checkpoint = _native.merge_checkpoints(tuple(map(checkpoint_in, states)))
+    try:
+        checkpoint = _native.merge_checkpoints(tuple(map(checkpoint_in, states)))
+    except Error as error:
+        error.file = None
+        raise
     return {"step": max(state["step"] for state in states), "checkpoint": checkpoint}
 
 

@@ -54,8 +54,9 @@ def test_a_failed_load_changes_nothing(text):
     next(data)
     with pytest.raises(unspool.MismatchError, match="batch_size 32, but this run has batch_size 4"):
         data.load_state_dict(unspool.Pipeline(text).state_dict())
-    with pytest.raises(unspool.DataError):
+    with pytest.raises(unspool.DataError) as damaged:
         data.load_state_dict({"checkpoint": data.state_dict()["checkpoint"][:-1]})
+    assert damaged.value.file is None
     with pytest.raises(unspool.DataError, match="state_dict"):
         data.load_state_dict({"model": 1})
     with pytest.raises(FileNotFoundError):
@@ -75,3 +76,17 @@ def test_a_copy_stands_alone_at_the_same_place(text, clone):
     other = clone(data)
     assert other.rows == 4
     assert stream(other) == stream(data) == expected[1:]
+
+
+def test_a_warning_that_is_an_error_does_not_hide_a_load(text):
+    data = unspool.Pipeline(text, **SMALL)
+    next(data)
+    with open(text, "a") as file:
+        file.write("more\n")
+    resumed = unspool.Pipeline(text, **SMALL)
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        resumed.load_state_dict(data.state_dict())
+        with pytest.raises(unspool.InputWarning, match="grown"):
+            next(resumed)
+    assert stream(resumed) == stream(data)
