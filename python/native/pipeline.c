@@ -94,7 +94,8 @@ static PyObject *finish(pipeline_object *self, usp_status st, const usp_error *e
         Py_RETURN_NONE;
     if (st == USP_ECANCELLED && self->closed)
         return raise_status(st, "the pipeline is closed");
-    return st == USP_ERECORD && self->tokenizer.owner ? tokenizer_raise(&self->tokenizer, err) : raise_error(err);
+    return st == USP_ERECORD && self->tokenizer.owner ? tokenizer_raise(&self->tokenizer, err)
+                                                      : raise_error(err);
 }
 
 /* As finish(), after a call that moved the stream: raising would hide that from the caller. */
@@ -327,7 +328,8 @@ static PyObject *pipeline_shape(PyObject *object, PyObject *unused)
         return NULL;
     const usp_options o = *usp_pipeline_options(self->pipeline);
     leave(self);
-    return Py_BuildValue("llllll", o.batch_size, o.batch_size / o.world, o.unroll, o.shards, o.rank, o.world);
+    return Py_BuildValue("llllll", o.batch_size, o.batch_size / o.world, o.unroll, o.shards, o.rank,
+                         o.world);
 }
 
 static PyObject *pipeline_vocabulary(PyObject *object, PyObject *unused)

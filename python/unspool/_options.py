@@ -54,7 +54,7 @@ def settings(options: Mapping[str, Any]) -> tuple[bytes, ...]:
 def describe() -> str:
     """One line for each keyword, for the docstring."""
     return "".join(
-        f"    {keyword}{f' ({argument})' if argument else ''}: {purpose}"
+        f"    {keyword}{f' ({argument})' if argument else ''}: {purpose.replace('--', '')}"
         f"{f' [{initial}]' if initial else ''}\n"
         for keyword, (_, argument, initial, purpose) in TABLE.items()
     )

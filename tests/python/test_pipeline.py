@@ -86,7 +86,7 @@ def test_none_and_numpy_values_are_accepted(text):
 
 
 def test_the_docstring_lists_the_keywords():
-    assert "batch_size (N): rows in a batch [32]" in inspect.getdoc(unspool.Pipeline)
+    assert "unroll (N): steps in each row of a batch [64]" in inspect.getdoc(unspool.Pipeline)
 
 
 def test_a_second_loop_goes_on_and_the_end_stays(text):

@@ -20,7 +20,9 @@ def ranks(files, world):
 
 
 def stacked(pipelines, steps):
-    return [np.concatenate([next(data).tokens for data in pipelines]).tolist() for _ in range(steps)]
+    return [
+        np.concatenate([next(data).tokens for data in pipelines]).tolist() for _ in range(steps)
+    ]
 
 
 def test_a_rank_gives_the_commands_batches(files, monkeypatch):
