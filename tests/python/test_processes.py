@@ -6,6 +6,7 @@ import os
 import signal
 import sys
 import threading
+from concurrent import futures
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -43,8 +44,7 @@ def test_threads_share_the_batches_and_see_sound_checkpoints():
 def test_another_thread_runs_during_a_wait_and_can_end_it(silent_pipe, waiter):
     with ThreadPoolExecutor(2) as pool, eval(waiter) as data:
         waits = [pool.submit(next, data) for _ in range(2)]
-        with pytest.raises(TimeoutError):
-            waits[0].result(0.1)
+        assert not futures.wait(waits, 0.1).done
     assert all(isinstance(wait.exception(), unspool.ClosedError) for wait in waits)
 
 
