@@ -38,6 +38,7 @@ def sdist(tmp_path_factory):
     return next(source.parent.glob("unspool-*.tar.gz"))
 
 
+@pytest.mark.timeout(600)  # it compiles the library, perhaps beside the sanitizers
 def test_the_wheel_of_the_sdist_works_on_its_own(sdist, text):
     run(*WHEEL, sdist, CFLAGS="-O0")
     wheel = next(Path().glob("*.whl"))
