@@ -134,6 +134,9 @@ static usp_status run(cli_args *args, usp_error *err)
         return usp_error_set(err, USP_EINVAL, "state takes one FILE, not %zu", args->file_count);
     usp_checkpoint *checkpoint;
     usp_status st = usp_checkpoint_read(args->files[0], &checkpoint, err);
+    const char *slash = strrchr(args->files[0], '/');
+    if (st == USP_EDATA && strcmp(slash ? slash + 1 : args->files[0], "checkpoint") == 0)
+        return usp_error_set(err, st, "%s; if it is train's, state cannot show it", err->message);
     if (st != USP_OK)
         return st;
 

@@ -235,6 +235,11 @@ def test_a_model_file_may_be_written_another_way_and_comes_back_from_the_checkpo
     assert model_bytes() == good
 
 
+def test_state_does_not_leave_a_trainers_checkpoint_looking_damaged():
+    train("a.txt", "--steps", 1)
+    fails("state", "m/checkpoint", says=["m/checkpoint: not an", "if it is train's"])
+
+
 def test_the_vocabulary_is_built_or_copied_and_checked():
     train("a.txt", "--tokens", "words", "--vocab-size", 30, "--steps", 1)
     built = run("vocab", "a.txt", "--size", 30, "-o", "-").stdout
