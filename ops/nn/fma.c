@@ -101,9 +101,10 @@ INLINE vec tanh_of(vec x)
 #define MOST_ROWS 6
 #define MOST_DEPTH 256
 
-/* `count` is a constant wherever this is inlined, so the sums stay in registers. */
+/* `count` is a constant wherever this is inlined, so the sums stay in registers. For each line of b
+ * it asks for a quarter of one from `ahead`. */
 INLINE void multiply_block(const real *a, const real *b, real *c, size_t depth, const size_t *rows,
-                           size_t stride, size_t count)
+                           size_t stride, const real *ahead, size_t count)
 {
     vec low[MOST_ROWS], high[MOST_ROWS];
     const real *from[MOST_ROWS];
@@ -115,6 +116,7 @@ INLINE void multiply_block(const real *a, const real *b, real *c, size_t depth, 
     }
 #pragma GCC unroll 4
     for (size_t k = 0; k < depth; k++, b += USP_PANEL) {
+        __builtin_prefetch(ahead + k * (USP_PANEL / 4), 0, 2);
         vec b_low = _mm256_loadu_ps(b), b_high = _mm256_loadu_ps(b + LANES);
 #pragma GCC unroll 6
         for (size_t r = 0; r < count; r++) {
@@ -130,19 +132,20 @@ INLINE void multiply_block(const real *a, const real *b, real *c, size_t depth, 
     }
 }
 
-#define BLOCK_OF(count)                                         \
-    case count:                                                 \
-        multiply_block(a, b, c, depth, rows, p->stride, count); \
+#define BLOCK_OF(count)                                                \
+    case count:                                                        \
+        multiply_block(a, b, c, depth, rows, p->stride, ahead, count); \
         break
 
 /* The blocks are of nearly equal height, because a low one cannot keep the multipliers busy. */
 INLINE void multiply_panel(const usp_step_product *p, const real *a, const real *b, real *c,
-                           size_t depth)
+                           size_t depth, const real *next)
 {
     size_t blocks = (p->row_count + MOST_ROWS - 1) / MOST_ROWS;
     const size_t *rows = p->rows;
     for (size_t i = 0; i < blocks; i++) {
         size_t count = p->row_count / blocks + (i < p->row_count % blocks);
+        const real *ahead = next + i % 4 * depth * (USP_PANEL / 4);
         switch (count) {
             BLOCK_OF(1);
             BLOCK_OF(2);
@@ -155,14 +158,17 @@ INLINE void multiply_panel(const usp_step_product *p, const real *a, const real 
     }
 }
 
+/* Large weights come from the third cache at every step, so the next panel is fetched meanwhile. */
 TARGET static void multiply(const usp_step_product *p)
 {
-    for (size_t k = 0; k < p->depth; k += MOST_DEPTH)
-        for (size_t panel = 0; panel < p->panels; panel++)
-            multiply_panel(p, (const real *)p->a + k,
-                           (const real *)p->packed + (panel * p->depth + k) * USP_PANEL,
-                           (real *)p->c + panel * USP_PANEL,
-                           p->depth - k < MOST_DEPTH ? p->depth - k : MOST_DEPTH);
+    for (size_t k = 0; k < p->depth; k += MOST_DEPTH) {
+        for (size_t panel = 0; panel < p->panels; panel++) {
+            const real *b = (const real *)p->packed + (panel * p->depth + k) * USP_PANEL;
+            multiply_panel(p, (const real *)p->a + k, b, (real *)p->c + panel * USP_PANEL,
+                           p->depth - k < MOST_DEPTH ? p->depth - k : MOST_DEPTH,
+                           panel + 1 < p->panels ? b + p->depth * USP_PANEL : b);
+        }
+    }
 }
 
 #include "ops/nn/formulas.h"
