@@ -1,0 +1,44 @@
+# shellcheck shell=bash
+# ./dev interop: the package and the command with real PyTorch, torchrun, JAX and Open MPI.
+
+interop_packages=(pytest pytest-timeout 'torchdata>=0.11' 'jax>=0.4.30' 'tokenizers>=0.20'
+    'setuptools>=70.1')
+
+# A virtual environment that also sees PyTorch's packages, so that nothing is installed among them.
+need_interop_python() {
+    local folder=${root:?}/build/interop sites own
+    local wanted="${UNSPOOL_TORCH_PYTHON:?} ${interop_packages[*]}"
+    interop_python=$folder/bin/python
+    interop_pip=("$interop_python" -m pip install --no-compile --disable-pip-version-check)
+    [[ $(cat "$folder/complete" 2>/dev/null) != "$wanted" ]] || return 0
+
+    say "Installing ${interop_packages[*]} into build/interop/"
+    quietly "$UNSPOOL_TORCH_PYTHON" -m venv --clear --without-pip "$folder"
+    sites='import site; print(*site.getsitepackages(), sep="\n")'
+    own=$("$interop_python" -c 'import sysconfig; print(sysconfig.get_path("purelib"))')
+    "$UNSPOOL_TORCH_PYTHON" -c "$sites" >"$own/torch.pth"
+    quietly "$interop_python" -c 'import pip, torch.version'
+    quietly "${interop_pip[@]}" "${interop_packages[@]}"
+    echo "$wanted" >"$folder/complete"
+}
+
+# interop [PYTEST_ARGUMENT...]
+dev_interop() {
+    local results=${root:?}/build/results/interop
+    rm -rf "$results"
+    need_packages python3 openmpi-bin
+    build_in build all
+    # With a prefix, Python would not use the bytecode that PyTorch comes with.
+    unset PYTHONPYCACHEPREFIX
+    need_torch || die "./dev interop needs PyTorch"
+    need_interop_python
+    # ./dev test checks the optimised build; this one need only be quick.
+    say "Installing the package with pip"
+    CFLAGS=-O0 quietly "${interop_pip[@]}" --no-build-isolation --no-deps --force-reinstall .
+
+    say "Testing: interop"
+    mkdir -p "$results"
+    UNSPOOL=$root/build/unspool "$interop_python" -B -m pytest -q --no-header \
+        --junitxml="$results/pytest.xml" tests/interop "$@" </dev/null || true
+    "${python[@]:?}" tools/tally.py "$results"
+}
