@@ -4,4 +4,4 @@ noinst_PROGRAMS += examples/stateful_rnn
 examples_stateful_rnn_LDADD = libunspool-graph.la libunspool.la
 examples_stateful_rnn_LDFLAGS = -no-install
 
-EXTRA_DIST += examples/ptb.sh
+EXTRA_DIST += examples/ptb.sh $(srcdir)/examples/*.py

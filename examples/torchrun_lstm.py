@@ -1,9 +1,10 @@
-"""Trains an LSTM under torchrun on 2 ranks, kills one, resumes on 4 ranks, and compares the losses
-with those of one process that never stopped.
+"""Trains an LSTM under torchrun on 2 ranks, kills one, resumes on another number of ranks, and
+compares the losses with those of one process that never stopped.
 
-Usage: python torchrun_lstm.py    (it makes its text, and starts torchrun on itself)
+It makes its own text, and starts torchrun on itself.
 """
 
+import argparse
 import json
 import math
 import os
@@ -120,7 +121,7 @@ def run_rank(folder: Path, kill_at: int) -> None:
 def torchrun(ranks: int, folder: Path, kill_at: int) -> subprocess.CompletedProcess[str]:
     command = [sys.executable, "-m", "torch.distributed.run", f"--nproc-per-node={ranks}"]
     command += ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
-    command += [__file__, str(folder), str(kill_at)]
+    command += [__file__, f"--job={folder}", f"--kill-at={kill_at}"]
     environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo"}
     return subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
 
@@ -133,7 +134,7 @@ def write_text(path: Path) -> None:
     path.write_text("\n".join(lines))
 
 
-def check(folder: Path) -> None:
+def check(folder: Path, ranks: int) -> None:
     write_text(folder / "text.txt")
     whole = train(folder / "text.txt", folder / "whole.pt")
     print(f"In one process, the loss falls from {whole[0]:.3f} to {whole[STEPS - 1]:.3f}")
@@ -142,11 +143,11 @@ def check(folder: Path) -> None:
     if "SIGKILL" not in killed.stderr:
         sys.exit(f"the job on 2 ranks was not killed:\n{killed.stderr}")
     print(f"On 2 ranks, rank 1 is killed at step {KILL_AT}")
-    finished = torchrun(4, folder, -1)
+    finished = torchrun(ranks, folder, -1)
     if finished.returncode:
-        sys.exit(f"the job on 4 ranks failed:\n{finished.stderr}")
+        sys.exit(f"the resumed job failed:\n{finished.stderr}")
     resumed = dict(json.loads((folder / "losses.json").read_text()))
-    print(f"On 4 ranks, it resumes at step {min(resumed)}")
+    print(f"In a world of {ranks}, it resumes at step {min(resumed)}")
 
     # The batches are the same, but sums are rounded in another order.
     if list(resumed) != list(range(KILL_AT - KILL_AT % SAVE_EVERY, STEPS)) or not all(
@@ -157,11 +158,14 @@ def check(folder: Path) -> None:
 
 
 if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--resume-on", type=int, choices=[1, 2, 4], default=1, help="ranks")
+    parser.add_argument("--job", type=Path, help=argparse.SUPPRESS)
+    parser.add_argument("--kill-at", type=int, help=argparse.SUPPRESS)
+    given = parser.parse_args()
     torch.set_num_threads(1)  # the model is too small for more
-    if len(sys.argv) == 3:
-        run_rank(Path(sys.argv[1]), int(sys.argv[2]))
-    elif len(sys.argv) == 1:
-        with tempfile.TemporaryDirectory() as scratch:
-            check(Path(scratch))
+    if given.job:
+        run_rank(given.job, given.kill_at)
     else:
-        sys.exit(__doc__)
+        with tempfile.TemporaryDirectory() as scratch:
+            check(Path(scratch), given.resume_on)

@@ -1,7 +1,8 @@
 # shellcheck shell=bash
 # ./dev interop: the package and the command with real PyTorch, torchrun, JAX and Open MPI.
 
-interop_packages=(pytest pytest-timeout 'torchdata>=0.11' 'jax>=0.4.30' 'tokenizers>=0.20'
+# From 1.0, tokenizers cannot train.
+interop_packages=(pytest pytest-timeout 'torchdata>=0.11' 'jax>=0.4.30' 'tokenizers>=0.20,<1'
     'setuptools>=70.1')
 
 # A virtual environment that also sees PyTorch's packages, so that nothing is installed among them.
@@ -17,9 +18,21 @@ need_interop_python() {
     sites='import site; print(*site.getsitepackages(), sep="\n")'
     own=$("$interop_python" -c 'import sysconfig; print(sysconfig.get_path("purelib"))')
     "$UNSPOOL_TORCH_PYTHON" -c "$sites" >"$own/torch.pth"
-    quietly "$interop_python" -c 'import pip, torch.version'
+    # Python's collector would take a fifth of the time that importing PyTorch takes.
+    echo 'import gc; gc.set_threshold(200_000)' >"$own/collector.pth"
     quietly "${interop_pip[@]}" "${interop_packages[@]}"
     echo "$wanted" >"$folder/complete"
+}
+
+# Without optimisation, to be quick, and so in a folder that a user's pip install will not reuse.
+install_package() {
+    local folder=${root:?}/build/interop/setuptools
+    say "Installing the package with pip"
+    mkdir -p "$folder"
+    printf '[build]\nbuild_base = %s\n[egg_info]\negg_base = %s\n' \
+        build/interop/setuptools{,} >"$folder/setup.cfg"
+    DIST_EXTRA_CONFIG=$folder/setup.cfg CFLAGS=-O0 quietly "${interop_pip[@]}" \
+        --no-build-isolation --no-deps --force-reinstall .
 }
 
 # interop [PYTEST_ARGUMENT...]
@@ -32,9 +45,7 @@ dev_interop() {
     unset PYTHONPYCACHEPREFIX
     need_torch || die "./dev interop needs PyTorch"
     need_interop_python
-    # ./dev test checks the optimised build; this one need only be quick.
-    say "Installing the package with pip"
-    CFLAGS=-O0 quietly "${interop_pip[@]}" --no-build-isolation --no-deps --force-reinstall .
+    install_package
 
     say "Testing: interop"
     mkdir -p "$results"

@@ -73,8 +73,8 @@ need_torch() {
         fi
         say "Installing PyTorch into build/torch/"
         rm -rf "$folder"
-        quietly micromamba create -y -p "$folder" --override-channels -c conda-forge \
-            python=3.12 'pytorch=2.10=cpu*' numpy
+        quietly micromamba create -y --no-pyc -p "$folder" --override-channels -c conda-forge \
+            python=3.12 'pytorch=2.10=cpu*' torchdata numpy pip
         touch "$folder/complete"
     fi
     export UNSPOOL_TORCH_PYTHON=$folder/bin/python

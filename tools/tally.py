@@ -78,7 +78,7 @@ def pytest_cases(folder: Path) -> Iterator[Case]:
 
 def run_cases(folder: Path) -> Iterator[Case]:
     programs = read(folder / "programs").split()
-    if not programs:
+    if not programs and (folder / "programs").exists():  # a run without that list is pytest's alone
         yield Case("make check", Outcome.FAILED, "it ran no program")
     for program in programs:
         yield from program_cases(folder, program)

@@ -332,7 +332,7 @@ def _rows_of(data: Pipeline, index: Array) -> slice:
 
 
 def _is_carry(value: Any) -> bool:
-    return isinstance(value, Mapping) and _FORMAT == str(value.get("format"))
+    return isinstance(value, Mapping) and str(value.get("format")) == _FORMAT
 
 
 def _is_data(value: Any) -> bool:
@@ -344,7 +344,8 @@ def _merge_carries(parts: list[Mapping[str, Any]]) -> dict[str, Any]:
     model = max(parts, key=lambda part: len(part["reached"]))
     # A rank that never had a batch has kept nothing, and its rows are idle.
     blank = dict.fromkeys(("insertion_index", "reached"), [-1] * len(model["reached"]))
-    empty = {**blank, "tensors": {name: torch.zeros_like(t) for name, t in model["tensors"].items()}}
+    zeros = {name: torch.zeros_like(tensor) for name, tensor in model["tensors"].items()}
+    empty: dict[str, Any] = {**blank, "tensors": zeros}
     parts = [part if part["reached"] else empty for part in parts]
     shapes = [{name: tensor.shape for name, tensor in part["tensors"].items()} for part in parts]
     for rank, shape in enumerate(shapes):

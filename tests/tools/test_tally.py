@@ -75,5 +75,13 @@ def test_sanitizer_reports_and_failed_steps_count(tmp_path):
     assert tally(tmp_path, "--failed", "lint") == ("2 passed, 2 failed", 1)
 
 
+def test_a_run_may_be_pytests_alone_but_a_list_of_programs_may_not_be_empty(tmp_path):
+    assert tally(tmp_path) == ("0 passed, 1 failed", 1)
+    (tmp_path / "pytest.xml").write_text(ONE_CASE)
+    assert tally(tmp_path) == ("1 passed, 0 failed", 0)
+    (tmp_path / "programs").touch()
+    assert tally(tmp_path) == ("1 passed, 1 failed", 1)
+
+
 def test_nothing_at_all_is_not_a_success():
     assert tally() == ("0 passed, 0 failed", 1)
