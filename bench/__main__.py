@@ -9,7 +9,8 @@ from pathlib import Path
 
 from bench.corpora import Corpus
 from bench.measure import BUILD, MB, BenchError, hardware
-from bench.rows import ROWS, Result, Setting
+from bench.results import Result, Setting
+from bench.rows import ROWS
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -54,12 +55,8 @@ def main() -> None:
             results += ROWS[row](setting)
 
     print(f"{hardware()}.")
-    print(
-        f"Warm cache, medians of {setting.runs} runs in turn with the peer. MB/s is decoded bytes"
-    )
-    print(
-        "over the whole process's wall time, with `--format null`; tokens/s leaves out start-up.\n"
-    )
+    print(f"Warm cache, medians of {setting.runs} runs in turn with the peer. MB/s is decoded")
+    print("bytes. docs/performance.md says what each row times.\n")
     print_cells("Job", "Text", "unspool", "Peer", "Ratio", "Target", "Result")
     print_cells("---", "---", "--:", "--:", "--:", "---", "---")
     for result in results:

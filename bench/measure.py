@@ -12,6 +12,13 @@ BUILD = Path(__file__).parents[1] / "build"
 UNSPOOL = BUILD / "unspool"
 MB = 1_000_000
 
+# Without these, a peer's large temporaries are mapped and faulted in again at every step.
+MALLOC = (
+    "MALLOC_MMAP_THRESHOLD_=1073741824",
+    "MALLOC_TRIM_THRESHOLD_=4294967296",
+    "MALLOC_TOP_PAD_=67108864",
+)
+
 Command = Sequence[str | Path]
 
 
@@ -39,10 +46,11 @@ def seconds(command: Command) -> float:
 
 
 def alternate(
-    ours: Callable[[], float], peer: Callable[[], float], runs: int
+    ours: Callable[[], float], peer: Callable[[], float], runs: int, warm: bool = False
 ) -> tuple[float, float]:
-    """Medians of runs in turn, so that drift hits both. A first pair warms the cache."""
-    pairs = [(ours(), peer()) for _ in range(runs + 1)][1:]
+    """Medians of runs in turn, so that drift hits both. A first pair warms the cache, unless it
+    is warm already."""
+    pairs = [(ours(), peer()) for _ in range(runs if warm else runs + 1)][-runs:]
     return statistics.median(a for a, _ in pairs), statistics.median(b for _, b in pairs)
 
 

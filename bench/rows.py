@@ -4,12 +4,11 @@ import re
 import shutil
 import statistics
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
 
-from bench.corpora import COMPRESSORS, Corpus
+from bench import from_python
+from bench.corpora import COMPRESSORS
 from bench.measure import (
     BUILD,
     MB,
@@ -22,26 +21,8 @@ from bench.measure import (
     run,
     seconds,
 )
+from bench.results import Result, Setting
 from bench.training import TEXT, Model, Reading, torch_python, train_ours, train_torch
-
-
-class Result(NamedTuple):
-    job: str
-    corpus: Corpus
-    ours: str
-    peer: str = ""
-    ratio: float | None = None
-    target: str = ""
-    met: bool | None = None  # None for a figure that is only for information
-
-
-@dataclass(frozen=True)
-class Setting:
-    prose: Corpus
-    short_lines: Corpus
-    runs: int
-    scratch: Path
-
 
 PEERS: dict[str, tuple[str, Command]] = {
     "plain": ("`wc -l`", ["wc", "-l"]),
@@ -211,6 +192,9 @@ ROWS: dict[str, Callable[[Setting], Iterator[Result]]] = {
     "resume": resume,
     "checkpoint": checkpoint,
     "memory": memory,
+    "python": from_python.iteration,
+    "python-import": from_python.first_batch,
+    "python-peers": from_python.beside_peers,
     "train-small": partial(training, Model(256, 64, 1, 256, 32, 64, "adam", 0.002, 120), 1.2),
     "train-words": partial(training, Model(10_000, 200, 2, 200, 20, 20, "sgd", 1, 100), 1.3),
     "train-large": partial(training, Model(256, 64, 2, 512, 64, 64, "adam", 0.002, 20), 1.0),

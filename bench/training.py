@@ -7,18 +7,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from bench.corpora import Corpus
-from bench.measure import UNSPOOL, BenchError, Command, run, run_with_peak
+from bench.measure import MALLOC, UNSPOOL, BenchError, Command, run, run_with_peak
 
 THREADS = 2
 CLIP = 5
 WARM_UP = 2  # steps of PyTorch's that are not timed
-
-# Without these, PyTorch's large temporaries are mapped and faulted in again at every step.
-MALLOC = (
-    "MALLOC_MMAP_THRESHOLD_=1073741824",
-    "MALLOC_TRIM_THRESHOLD_=4294967296",
-    "MALLOC_TOP_PAD_=67108864",
-)
 
 TEXT = Corpus("bible-kjv", 1)
 

@@ -1,0 +1,25 @@
+"""What every row is given, and what it yields."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from bench.corpora import Corpus
+
+
+class Result(NamedTuple):
+    job: str
+    corpus: Corpus
+    ours: str
+    peer: str = ""
+    ratio: float | None = None
+    target: str = ""
+    met: bool | None = None  # None for a figure that is only for information
+
+
+@dataclass(frozen=True)
+class Setting:
+    prose: Corpus
+    short_lines: Corpus
+    runs: int
+    scratch: Path
