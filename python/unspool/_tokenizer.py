@@ -51,6 +51,8 @@ def _flattened(result: Any, count: int) -> tuple[Array, Array]:
 
 class Tokenizer:
     def __init__(self, given: Any) -> None:
+        if not callable(given) and hasattr(given, "compile"):  # tokenizers, from 1.0
+            given = given.compile()
         self._call: Callable[[list[str]], Any] = (
             given if callable(given) else getattr(given, "encode_batch", given)
         )

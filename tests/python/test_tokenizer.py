@@ -35,6 +35,7 @@ def encodings(texts):
         encode,
         padded,
         SimpleNamespace(encode_batch=encodings),
+        SimpleNamespace(compile=lambda: SimpleNamespace(encode_batch=encodings)),
         lambda texts: {"input_ids": encode(texts)},
         lambda texts: (np.array(row) for row in encode(texts)),
         lambda texts: [text.encode() for text in texts],
