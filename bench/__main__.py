@@ -32,9 +32,10 @@ def print_cells(*cells: str) -> None:
 
 
 def print_result(result: Result) -> None:
+    text = result.corpus
     print_cells(
         result.job,
-        f"{result.corpus.name}, {result.corpus.size() / MB:.0f} MB",
+        text if isinstance(text, str) else f"{text.name}, {text.size() / MB:.0f} MB",
         result.ours,
         result.peer,
         "" if result.ratio is None else f"{result.ratio:.3f}",

@@ -9,7 +9,7 @@ from bench.corpora import Corpus
 
 class Result(NamedTuple):
     job: str
-    corpus: Corpus
+    corpus: Corpus | str
     ours: str
     peer: str = ""
     ratio: float | None = None

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
-from bench import from_python
+from bench import from_python, scale
 from bench.corpora import COMPRESSORS
 from bench.measure import (
     BUILD,
@@ -192,6 +192,7 @@ ROWS: dict[str, Callable[[Setting], Iterator[Result]]] = {
     "resume": resume,
     "checkpoint": checkpoint,
     "memory": memory,
+    "scale": scale.one_rank,
     "python": from_python.iteration,
     "python-import": from_python.first_batch,
     "python-peers": from_python.beside_peers,

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from bench.measure import MB, UNSPOOL, Command, batch, peak_bytes, run, seconds
+from bench.results import Result, Setting
 
 FILES, FILE_SIZE, SHARDS, MERGED = 100_000, 10**9, 1024, 8
 STREAM = ["--encoding", "raw", "--split", "16K", "--shuffle", "--unroll", "1024"]
@@ -52,3 +53,8 @@ def costs(scratch: Path, runs: int) -> Iterator[tuple[str, str]]:
     yield "merge, peak memory", f"{peak_bytes(merge) / MB:.0f} MB"
     yield "merged checkpoint", f"{merged.stat().st_size / 1000:.0f} KB"
     shutil.rmtree(corpus)
+
+
+def one_rank(setting: Setting) -> Iterator[Result]:
+    for job, cost in costs(setting.scratch, min(setting.runs, 3)):
+        yield Result(job, "100 TB of zeros", cost)
