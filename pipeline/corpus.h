@@ -27,7 +27,7 @@ typedef struct usp_input {
 
 /* What has been said once. Only the consumer's thread touches it. */
 typedef struct usp_warned {
-    bool of_shuffle;
+    bool of_shuffle, of_skips;
     int of_empty_shards;
     bool of_cr[]; /* per file */
 } usp_warned;

@@ -3,6 +3,10 @@
 
 #include "pipeline/parcel.h"
 
+/* What is wrong with the record, and how to mend it. */
+void usp_fault_explain(const usp_recipe *recipe, const usp_records *records, const usp_fault *fault,
+                       usp_error *cause);
+
 /* Returns USP_ERECORD, with the file, the line, the cause and the flags that help. */
 usp_status usp_fault_describe(const usp_corpus *corpus, const usp_parcel *parcel,
                               const usp_fault *fault, usp_error *err);

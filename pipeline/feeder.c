@@ -9,7 +9,7 @@
 #include "src/core/error.h"
 #include "src/core/sync.h"
 
-enum { HASHED_STEPS = 1024, MOST_EMPTY_SHARDS_NAMED = 8 };
+enum { HASHED_STEPS = 1024, MOST_EMPTY_SHARDS_NAMED = 8, SUSPECT_SKIPS = 1000 };
 
 uint64_t usp_steps_hash(const usp_recipe *recipe, const void *steps, size_t count, uint64_t seed)
 {
@@ -202,6 +202,30 @@ static void warm(const usp_buffer *steps)
         (void)*(const volatile uint8_t *)(steps->data + at);
 }
 
+/* A wrong encoding or a broken tokenizer makes every record bad, and skipping would hide why. */
+static void warn_of_skips(usp_feeder *feeder)
+{
+    const usp_corpus *corpus = feeder->corpus;
+    if (!corpus->warned->of_skips)
+        usp_warn(corpus->recipe, "%s: only bad records, with %" PRId64 " skipped in a row: %s",
+                 corpus->inputs[feeder->skip_file].path, feeder->skips_in_a_row,
+                 feeder->skip_cause.message);
+    corpus->warned->of_skips = true;
+}
+
+static void skip(usp_feeder *feeder, const usp_fault *fault)
+{
+    feeder->skipped++;
+    bool suspect = ++feeder->skips_in_a_row == SUSPECT_SKIPS;
+    if (suspect || (feeder->skips_in_a_row == 1 && !feeder->epoch_had_sequence)) {
+        feeder->skip_file = usp_parcel_file(feeder->parcel, fault->record);
+        usp_fault_explain(feeder->corpus->recipe, &feeder->parcel->records, fault,
+                          &feeder->skip_cause);
+    }
+    if (suspect)
+        warn_of_skips(feeder);
+}
+
 /* In as many epochs as there are shards, each has had every block. */
 static usp_status end_epoch(usp_feeder *feeder, usp_error *err)
 {
@@ -209,6 +233,9 @@ static usp_status end_epoch(usp_feeder *feeder, usp_error *err)
     int64_t shards = corpus->recipe->options.shards;
     feeder->empty_epochs = feeder->epoch_had_sequence ? 0 : feeder->empty_epochs + 1;
     feeder->epoch_had_sequence = false;
+    if (feeder->empty_epochs && feeder->skips_in_a_row)
+        warn_of_skips(feeder);
+    feeder->skips_in_a_row = 0;
     if (feeder->empty_epochs && shards > 1 && !feeder->warned_of_empty) {
         feeder->warned_of_empty = true;
         if (corpus->warned->of_empty_shards++ < MOST_EMPTY_SHARDS_NAMED)
@@ -271,7 +298,8 @@ static usp_status pass_faults(usp_feeder *feeder, usp_error *err)
             feeder->replaced++;
             break;
         }
-        feeder->skipped += bad;
+        if (bad)
+            skip(feeder, fault);
         feeder->next++;
     }
     return USP_OK;
@@ -304,6 +332,7 @@ static usp_status advance(usp_feeder *feeder, int64_t timeout_ms, usp_stretch **
     feeder->parcel->references++;
     feeder->next = end;
     feeder->epoch_had_sequence = true;
+    feeder->skips_in_a_row = 0;
     return USP_OK;
 }
 

@@ -53,6 +53,9 @@ typedef struct usp_feeder {
     bool found_origin, epoch_had_sequence, warned_of_empty;
     int64_t empty_epochs; /* in a row */
     int64_t skipped, replaced, epoch, bytes_read;
+    int64_t skips_in_a_row;
+    size_t skip_file; /* of one of those, and why it was bad */
+    usp_error skip_cause;
     usp_error outcome; /* once the input has ended or failed */
 } usp_feeder;
 

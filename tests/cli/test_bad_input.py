@@ -150,3 +150,14 @@ def test_more_threads_than_files_may_be_open(order):
 def test_utf16_with_crlf_gets_no_advice_about_delimiters(order):
     path = write("a.txt", "one\r\ntwo\r\n".encode("utf-16"))
     fails("batch", path, *order, says=["a.txt:", "--encoding"])
+
+
+@pytest.mark.parametrize(
+    ("before", "bad", "after", "count"),
+    [(0, 3, 0, 3), (0, 3, 1, None), (1, 999, 0, None), (1, 2500, 1, 1000)],
+)
+def test_skipping_record_after_record_warns_once_with_the_cause(before, bad, after, count):
+    write("a.txt", b"good\n" * before + b"caf\xe9\n" * bad + b"good\n" * after)
+    said = run("batch", "a.txt", "--on-error", "skip", "--epochs", 2).stderr
+    counts = re.findall(r"a\.txt: only bad records, with (\d+) skipped in a row: invalid UTF", said)
+    assert counts == ([str(count)] if count else [])
