@@ -60,16 +60,31 @@ class Tokenizer:
             raise TypeError(f"tokenizer takes a callable from texts to lists of ids, not {given!r}")
         self._causes: dict[str, Exception] = {}
 
+    def _attempt(self, texts: list[str]) -> Any:
+        try:
+            result = self._call(list(texts))
+        except StopIteration as error:  # which would end the caller's loop in silence
+            raise RuntimeError("it raised StopIteration") from error
+        return list(result) if hasattr(result, "__next__") else result
+
+    def _fails_again(self, texts: list[str], error: Exception) -> bool:
+        """If not, the exception was not the texts': a signal handler's, for one."""
+        try:
+            self._attempt(texts)
+        except type(error):
+            return True
+        return False
+
     def __call__(self, texts: list[str]) -> tuple[Array, Array] | bytes:
         """All ids and how many each text has, or why the texts are refused."""
         count = len(texts)
         try:
-            result = self._call(texts)
-            if hasattr(result, "__next__"):
-                result = list(result)
+            result = self._attempt(texts)
         except _NOT_THE_TEXT:
             raise
         except Exception as error:
+            if not self._fails_again(texts, error):
+                raise
             reason = " ".join(f"{type(error).__name__}: {error}".split())
             reason = reason.encode(errors="replace")[:200].decode(errors="ignore")
             if count == 1 and len(self._causes) < _MOST_CAUSES:

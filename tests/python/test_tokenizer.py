@@ -1,5 +1,6 @@
 import gc
 import itertools
+import signal
 import weakref
 from pathlib import Path
 from types import SimpleNamespace
@@ -70,7 +71,7 @@ def test_an_exception_is_a_bad_record_with_its_cause():
     assert [b.tokens[0, 0] for b in unspool.Pipeline("in", on_error="skip", **options)] == [1, 2, 4]
 
 
-@pytest.mark.parametrize("failure", [KeyboardInterrupt, MemoryError, ConnectionError])
+@pytest.mark.parametrize("failure", [KeyboardInterrupt, MemoryError, ConnectionError, ValueError])
 @pytest.mark.parametrize("call", [0, 1])
 def test_any_other_failure_comes_through_and_loses_nothing(text, failure, call):
     calls = itertools.count()
@@ -84,6 +85,42 @@ def test_any_other_failure_comes_through_and_loses_nothing(text, failure, call):
     with pytest.raises(failure):
         next(data)
     assert stream(data) == from_command(text, **SMALL)
+
+
+@pytest.mark.parametrize("broken", [False, True])
+def test_a_signal_handlers_exception_is_not_taken_for_the_texts(text, broken):
+    class Preempted(Exception):
+        pass
+
+    def stop(*_):
+        raise Preempted
+
+    calls = itertools.count()
+
+    def interrupted(texts):
+        if next(calls) == broken:
+            signal.raise_signal(signal.SIGUSR1)
+        return 1 / 0 if broken else encode(texts)
+
+    before = signal.signal(signal.SIGUSR1, stop)
+    try:
+        with pytest.raises(Preempted):
+            next(unspool.Pipeline(text, tokenizer=interrupted, on_error="skip"))
+    finally:
+        signal.signal(signal.SIGUSR1, before)
+
+
+def test_a_stray_stop_iteration_does_not_end_the_loop(text):
+    results = [iter([])]
+    data = unspool.Pipeline(text, tokenizer=lambda x: next(results.pop()) if results else encode(x))
+    with pytest.raises(RuntimeError, match="StopIteration"):
+        list(data)
+
+
+def test_a_tokenizer_that_refuses_every_text_is_reported_even_with_skip(text):
+    data = unspool.Pipeline(text, tokenizer=lambda texts: texts.split(), on_error="skip", epochs=0)
+    with pytest.warns(unspool.InputWarning, match="^text.txt: .* 300 skipped .*AttributeError"):
+        assert list(data) == []
 
 
 @pytest.mark.parametrize("row", [[1.5], [2**31], "ab", 7, None, [[1]]], ids=repr)
