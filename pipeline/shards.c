@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "src/core/error.h"
 #include "src/core/random.h"
@@ -19,6 +20,21 @@ static const struct launcher {
     { "SLURM_PROCID", "SLURM_NTASKS" }, { 0 }
 };
 
+/* Half a pair shows that there are other ranks, and each would take the whole stream. Slurm's count
+ * of tasks is no such sign: it is also set in the shell of an allocation. */
+static usp_status check_alone(usp_error *err)
+{
+    for (const struct launcher *from = launchers; from->rank; from++) {
+        const char *rank = getenv(from->rank);
+        const char *world = strncmp(from->world, "SLURM", 5) == 0 ? NULL : getenv(from->world);
+        if (rank ? strcmp(rank, "0") != 0 : world && strcmp(world, "1") != 0)
+            return usp_fail(err, USP_EINVAL, "--rank auto: %s is %s, but %s is not set",
+                            rank ? from->rank : from->world, rank ? rank : world,
+                            rank ? from->world : from->rank);
+    }
+    return USP_OK;
+}
+
 static usp_status ask_launcher(usp_options *options, usp_error *err)
 {
     const char *rank = NULL, *world = NULL;
@@ -32,7 +48,7 @@ static usp_status ask_launcher(usp_options *options, usp_error *err)
     int64_t given = options->world;
     options->rank = 0;
     if (!from->rank)
-        return USP_OK;
+        return check_alone(err);
     if (usp_options_set(options, "rank", rank, NULL) != USP_OK || options->rank == USP_RANK_AUTO ||
         usp_options_set(options, "world", world, NULL) != USP_OK || options->rank >= options->world)
         return usp_fail(err, USP_EINVAL, "--rank auto: %s=%s and %s=%s are no rank in a world",

@@ -105,6 +105,7 @@ def test_rank_auto_asks_the_innermost_launcher():
     mpi = {"OMPI_COMM_WORLD_RANK": "1", "OMPI_COMM_WORLD_SIZE": "2"}
     for variables, names in [
         ({}, b"abcd"),
+        ({"SLURM_NTASKS": "4", "RANK": "0"}, b"abcd"),
         (slurm, b"d"),
         (slurm | mpi, b"cd"),
         (slurm | mpi | {"RANK": "1", "WORLD_SIZE": "4"}, b"b"),
@@ -116,6 +117,8 @@ def test_rank_auto_asks_the_innermost_launcher():
     fails(*auto, "--world", 2, status=2, says=["--world is 2, but SLURM"], **launched(**slurm))
     fails(*auto, "--world", 2, status=2, says=["neither"], **launched())
     fails(*auto, status=2, says=["RANK=x"], **launched(RANK="x", WORLD_SIZE="2"))
+    fails(*auto, status=2, says=["RANK is 1, but WORLD_SIZE is not"], **launched(RANK="1"))
+    fails(*auto, status=2, says=["WORLD_SIZE is 2, but RANK is not"], **launched(WORLD_SIZE="2"))
 
 
 @pytest.mark.parametrize(
