@@ -10,8 +10,9 @@ typedef struct pipeline_object {
     tokenizer tokenizer;
     unsigned long generation;
     PyObject *batch_class, *layout;
-    PyObject *warnings;  /* a list of those not yet issued, or NULL */
-    PyObject *postponed; /* a warning that became an exception after the stream had moved */
+    PyObject *warnings;   /* a list of those not yet issued, or NULL */
+    PyObject *postponed;  /* a warning that became an exception after the stream had moved */
+    long long steps_left; /* negative for no limit */
     bool wide, small;
     bool begun; /* this process may take batches; otherwise _begin() decides */
     bool ended, closed;
@@ -195,12 +196,16 @@ static PyObject *pipeline_open(PyObject *object, PyObject *args)
 /* Inside the gate. */
 static usp_status try_next(pipeline_object *self, usp_batch **out, usp_error *err)
 {
+    if (!self->steps_left)
+        return USP_END;
     usp_status st = self->small ? usp_pipeline_next(self->pipeline, 0, out, err) : USP_ETIMEOUT;
     if (st == USP_ETIMEOUT) {
         PyThreadState *thread = gil_release();
         st = usp_pipeline_next(self->pipeline, SLICE_MS, out, err);
         gil_acquire(thread);
     }
+    if (st == USP_OK && self->steps_left > 0)
+        self->steps_left--;
     return st;
 }
 
@@ -394,6 +399,7 @@ static PyMethodDef methods[] = {
 static PyMemberDef members[] = {
     { "_begun", T_BOOL, offsetof(pipeline_object, begun), 0, NULL },
     { "_ended", T_BOOL, offsetof(pipeline_object, ended), 0, NULL },
+    { "_steps_left", T_LONGLONG, offsetof(pipeline_object, steps_left), 0, NULL },
     { "closed", T_BOOL, offsetof(pipeline_object, closed), READONLY,
       "Whether close() was called." },
     { 0 },

@@ -79,7 +79,7 @@ def _text(message: bytes) -> str:
     return re.sub(
         rf"(?<![^ (])--({names})(?![\w-]|\.\w)",
         lambda flag: flag[1].replace("-", "_"),
-        message.decode(errors="replace"),
+        message.decode(errors="replace").replace("`unspool state merge`", "unspool.merge_states()"),
     )
 
 

@@ -56,6 +56,7 @@ class Batch:
 class Pipeline:
     _begun: bool
     _ended: bool
+    _steps_left: int
     @property
     def closed(self) -> bool: ...
     def __next__(self) -> _batch.Batch: ...

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any, TypeAlias
 
 from unspool import _native
+from unspool._errors import ArgumentError
 
 Path: TypeAlias = "str | bytes | os.PathLike[str] | os.PathLike[bytes]"
 
@@ -32,8 +33,19 @@ def _text(keyword: str, value: Any) -> bytes:
         text = os.fsencode(value)
         return b"\\x%02x" % text[0] if argument == "C" and len(text) == 1 else text
     if isinstance(value, bool) or not hasattr(value, "__index__") or argument in ("C", "FILE"):
-        raise TypeError(f"{keyword} takes {argument}, not {value!r}")
+        kinds = {"C": "a str", "FILE": "a path"}.get(argument, "an int or a str")
+        raise TypeError(f"{keyword} takes {kinds}, not {value!r}")
     return b"%d" % operator.index(value)
+
+
+def step_limit(steps: Any) -> int | None:
+    if steps is None:
+        return None
+    if isinstance(steps, bool) or not hasattr(steps, "__index__"):
+        raise TypeError(f"steps takes an int, not {steps!r}")
+    if not 0 <= steps < 1 << 63:
+        raise ArgumentError(f"steps takes a whole number from 0 to {(1 << 63) - 1}, not {steps}")
+    return operator.index(steps)
 
 
 def settings(options: Mapping[str, Any]) -> tuple[bytes, ...]:
@@ -43,8 +55,10 @@ def settings(options: Mapping[str, Any]) -> tuple[bytes, ...]:
         if keyword not in TABLE:
             import difflib
 
-            close = difflib.get_close_matches(keyword, TABLE, n=1)
+            close = difflib.get_close_matches(keyword, [*TABLE, "steps", "dtype", "tokenizer"], n=1)
             hint = f"; did you mean {close[0]!r}?" if close else ""
+            if keyword in ("state", "resume_from"):
+                hint = "; call load() and save()"
             raise TypeError(f"Pipeline() got an unexpected keyword argument {keyword!r}{hint}")
         if value is not None:
             result += TABLE[keyword][0].encode(), _text(keyword, value)

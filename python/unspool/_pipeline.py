@@ -24,6 +24,10 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
 _Self = TypeVar("_Self", bound="Pipeline")
+_NO_LAUNCHER = (
+    b'rank="auto" found no launcher\'s variables, so every rank of this process group gets the '
+    b"same batches; give rank=dist.get_rank() and world=dist.get_world_size()"
+)
 
 
 class Progress(NamedTuple):
@@ -47,6 +51,7 @@ class _Recipe(NamedTuple):
     states: dict[str, Array]
     dtype: np.dtype[Any]
     tokenizer: object
+    steps: int | None
 
 
 def _token_dtype(dtype: object, floats: bool) -> np.dtype[Any]:
@@ -59,12 +64,20 @@ def _token_dtype(dtype: object, floats: bool) -> np.dtype[Any]:
     return np.dtype(name)
 
 
+def _process_group_size() -> int:
+    dist = sys.modules.get("torch.distributed")
+    return (
+        int(dist.get_world_size()) if dist and dist.is_available() and dist.is_initialized() else 1
+    )
+
+
 class Pipeline(_native.Pipeline):
     """An iterator over the batches of some files: a path, directory or glob, or a list of them.
 
     Like a file, it is read once: a second loop goes on where the first one stopped. `epochs` asks
     for more passes.
 
+    steps: stop after this many batches in all, counting those before a resume
     dtype: int32 or int64, for tokens and targets [int32]
     tokenizer: a callable from a list of texts to a list of ids for each
     states: one row's initial value by name, for Batch.state() and Batch.save_state()
@@ -83,6 +96,7 @@ class Pipeline(_native.Pipeline):
         self,
         files: Path | Iterable[Path],
         *,
+        steps: int | None = None,
         dtype: object = None,
         tokenizer: Any = None,
         states: Mapping[str, ArrayLike] | None = None,
@@ -90,9 +104,11 @@ class Pipeline(_native.Pipeline):
     ) -> None:
         initial = {name: np.array(value) for name, value in (states or {}).items()}
         tokens = _token_dtype(dtype, options.get("tokens") == "floats")
-        recipe = _Recipe(_options.path_list(files), options, initial, tokens, tokenizer)
-        self._adopt(recipe, None, Claim())
+        paths, limit = _options.path_list(files), _options.step_limit(steps)
+        self._adopt(_Recipe(paths, options, initial, tokens, tokenizer, limit), None, Claim())
         self._open_here()
+        if options.get("rank") == "auto" and self.world == 1 and _process_group_size() > 1:
+            _errors.warn([_NO_LAUNCHER])
 
     def _adopt(self, recipe: _Recipe, origin: bytes | None, claim: Claim | None) -> None:
         self._recipe = recipe
@@ -107,7 +123,7 @@ class Pipeline(_native.Pipeline):
             data.IterableDataset.register(Pipeline)
 
     def _layout(self) -> Layout:
-        _, options, states, dtype, _ = self._recipe
+        _, options, states, dtype, *_ = self._recipe
         names = ("tokens", "targets") if options.get("targets") else ("tokens",)
         return {
             "sequences": dict.fromkeys(names, dtype),
@@ -120,7 +136,7 @@ class Pipeline(_native.Pipeline):
         with self._lock:
             if self._is_open or self.closed:
                 return
-            paths, options, states, dtype, _ = self._recipe
+            paths, options, states, dtype, *_ = self._recipe
             initial = tuple((name, stored(name, value)) for name, value in states.items())
             settings = _options.settings(options)
             wide, custom = dtype == np.int64, self._tokenizer is not None
@@ -129,7 +145,12 @@ class Pipeline(_native.Pipeline):
                 self._restore(self._origin)
             self.batch_size, self.rows, self.unroll, *ranks = self._shape()
             self.shards, self.rank, self.world = ranks
+            self._count_from(self._progress()[0])
             self._is_open = True
+
+    def _count_from(self, step: int) -> None:
+        limit = self._recipe.steps
+        self._steps_left = -1 if limit is None else max(limit - step, 0)
 
     def _check_position(self, take: bool = False) -> None:
         """Raises unless this process knows where the stream stands."""
@@ -164,7 +185,10 @@ class Pipeline(_native.Pipeline):
                 )
             else:
                 self._looped_again, self._begun = False, True
-                _errors.warn([b"the pipeline has ended, so this loop is empty; epochs= gives more"])
+                more = b"epochs=" if self._steps_left else b"steps="
+                _errors.warn(
+                    [b"the pipeline has ended, so this loop is empty; %b gives more" % more]
+                )
 
     def __iter__(self: _Self) -> _Self:
         # _begin() objects, not this: a loader may load a state in between, and its worker would
@@ -193,7 +217,7 @@ class Pipeline(_native.Pipeline):
     def idle_batch(self) -> Batch:
         """A batch of this rank's shape with every row idle. The pipeline does not change."""
         step = self.step
-        _, options, states, dtype, _ = self._recipe
+        _, options, states, dtype, *_ = self._recipe
         rows, shape = self.rows, (self.rows, self.unroll)
         sequences = {"tokens": np.zeros(shape, dtype)}
         if options.get("targets"):
@@ -247,13 +271,14 @@ class Pipeline(_native.Pipeline):
             begun, self._begun = self._begun, False
             try:
                 restore(source)
-                origin = self._checkpoint()[1]
+                step, origin = self._checkpoint()
             except BaseException:
                 self._begun = begun
                 raise
             if self._claim is not None:
                 self._claim.take()
             self._origin, self._claim = origin, claim
+            self._count_from(step)
             self._ended = self._looped_again = False
 
     def close(self) -> None:

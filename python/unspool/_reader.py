@@ -131,7 +131,7 @@ class TextLineReader:
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Goes on from a state_dict(), at any time. After a failure the reader is as it was."""
-        saved = state.get("reader")
+        saved = state.get("reader") if isinstance(state, Mapping) else None
         if not isinstance(saved, bytes):
             raise DataError("this did not come from TextLineReader.state_dict()")
         self._resumable().restore(saved)

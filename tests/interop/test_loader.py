@@ -1,6 +1,7 @@
 """A Pipeline under PyTorch's DataLoader and torchdata's StatefulDataLoader."""
 
 import itertools
+import os
 
 import pytest
 import torch
@@ -82,3 +83,12 @@ def test_several_workers_raise_before_any_batch(make):
     for dataset in (make(), MadeInTheWorker(make)):
         with pytest.raises(unspool.StateError, match="num_workers=0"):
             next(iter(DataLoader(dataset, batch_size=None, **FORK | {"num_workers": 2})))
+
+
+def test_rank_auto_warns_in_a_process_group_that_no_launcher_made(make, monkeypatch):
+    monkeypatch.setattr(torch.distributed, "is_initialized", lambda: True)
+    monkeypatch.setattr(torch.distributed, "get_world_size", lambda: 2)
+    for name in [x for x in os.environ if x.endswith(("RANK", "SIZE", "PROCID"))]:
+        monkeypatch.delenv(name)
+    with pytest.warns(unspool.InputWarning, match="the same batches"):
+        make(rank="auto", shards=2)

@@ -57,8 +57,9 @@ def test_resumes_at_every_line():
         resumed.load_state_dict(reader.state_dict())
         assert list(resumed) == RECORDS[done:]
         next(reader, None)
-    with pytest.raises(unspool.DataError):
-        reader.load_state_dict({})
+    for wrong in ({}, None):
+        with pytest.raises(unspool.DataError):
+            reader.load_state_dict(wrong)
 
 
 def test_threads_share_the_lines(text):

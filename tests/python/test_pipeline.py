@@ -1,3 +1,4 @@
+import copy
 import gzip
 import inspect
 import warnings
@@ -66,6 +67,9 @@ def test_a_delimiter_is_any_byte(delimiter):
         ({"batch_size": 0}, unspool.ArgumentError, "^batch_size takes a whole number"),
         ({"batch_size": 4.0}, TypeError, "batch_size takes"),
         ({"batch_size": True}, TypeError, "batch_size takes"),
+        ({"steps": 1.5}, TypeError, "steps takes an int"),
+        ({"steps": -1}, unspool.ArgumentError, "steps takes a whole number"),
+        ({"state": "job.state"}, TypeError, "call load"),
         ({"shuffle": "no"}, TypeError, "True or False"),
         ({"tokens": "words"}, unspool.ArgumentError, "vocab"),
         ({"dtype": "int16"}, unspool.ArgumentError, "int32 or int64"),
@@ -87,6 +91,19 @@ def test_none_and_numpy_values_are_accepted(text):
 
 def test_the_docstring_lists_the_keywords():
     assert "unroll (N): steps in each row of a batch [64]" in inspect.getdoc(unspool.Pipeline)
+
+
+@pytest.mark.parametrize("steps", [0, 7, 10**6])
+def test_steps_counts_the_batches_before_a_resume(text, steps):
+    expected = from_command(text, steps=steps, **SMALL)
+    assert stream(unspool.Pipeline(text, steps=steps, **SMALL)) == expected
+    early = unspool.Pipeline(text, steps=3, **SMALL)
+    assert len(list(early)) == 3
+    with pytest.warns(unspool.InputWarning, match="steps= gives more"):
+        assert list(early) == []
+    resumed = unspool.Pipeline(text, steps=steps, **SMALL)
+    resumed.load_state_dict(early.state_dict())
+    assert stream(copy.copy(resumed)) == stream(resumed) == expected[3:]
 
 
 def test_a_second_loop_goes_on_and_the_end_stays(text):

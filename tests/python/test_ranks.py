@@ -56,7 +56,7 @@ def test_refuses_a_missing_rank_and_unequal_steps(files):
     first, second = ranks(files, 2)
     with pytest.raises(unspool.MismatchError, match="rank"):
         unspool.merge_states([first.state_dict()])
-    with pytest.raises(unspool.MismatchError, match="rank"):
+    with pytest.raises(unspool.MismatchError, match=r"rank 0 of 2.*unspool\.merge_states\(\)"):
         second.load_state_dict(first.state_dict())
     list(itertools.islice(first, 2))
     with pytest.raises(unspool.MismatchError, match="step"):
