@@ -100,7 +100,7 @@ bool usp_shards_deal(usp_corpus *corpus)
 {
     const uint64_t shards = shard_count(corpus),
                    after_plain = corpus->first_block[corpus->plain_count];
-    if (shards == 1)
+    if (shards <= 1)
         return true;
     usp_input **whole = calloc(corpus->other_count + 1, sizeof(usp_input *));
     if (!whole)
@@ -109,15 +109,19 @@ bool usp_shards_deal(usp_corpus *corpus)
     for (size_t i = 0; i < corpus->other_count; i++)
         total += (uint64_t)corpus->inputs[corpus->others[i]].size;
 
-    size_t count = 0, shared = 0;
+    size_t count = 0;
     for (size_t i = 0; i < corpus->other_count; i++) {
         usp_input *input = &corpus->inputs[corpus->others[i]];
         input->shared =
             corpus->other_count < shards || (__uint128_t)input->size * shards * 2 > total * 3;
-        if (input->shared)
-            input->slot = (after_plain + shared++) % shards;
-        else
+        if (!input->shared)
             whole[count++] = input;
+    }
+    /* Shared files start after the whole ones, so that as many files as shards leave none empty. */
+    for (size_t i = 0, next = count; i < corpus->other_count; i++) {
+        usp_input *input = &corpus->inputs[corpus->others[i]];
+        if (input->shared)
+            input->slot = (after_plain + next++) % shards;
     }
     /* Back and forth, so that no slot gets the largest of every round. */
     qsort((void *)whole, count, sizeof(usp_input *), by_falling_size);

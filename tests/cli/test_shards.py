@@ -59,6 +59,11 @@ def test_a_short_file_passes_from_shard_to_shard_and_the_empty_ones_warn():
     assert batches(write("blank", "\n"), *JOB, "--epochs", 0) == []
 
 
+def test_as_many_compressed_files_as_shards_leave_none_empty():
+    files = [write(f"{i}.gz", prose(lines), "gzip") for i, lines in enumerate([5, 900, 20, 800])]
+    assert all(batches(*files, *JOB, "--steps", 1)[0]["key"])
+
+
 def bytes_read(start, *job):
     child = start("batch", *job, "--format", "null")
     os.waitid(os.P_PID, child.pid, os.WEXITED | os.WNOWAIT)

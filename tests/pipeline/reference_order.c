@@ -83,6 +83,8 @@ static void deal_slots(epoch_walk *w)
 {
     const ref_file *files = w->corpus->files;
     uint64_t total = 0, shared = 0;
+    if (!w->S)
+        abort();
     for (uint64_t i = 0; i < w->F; i++)
         total += w->others[i]->stored_size;
     for (uint64_t i = 0; i < w->F; i++) {
@@ -91,6 +93,9 @@ static void deal_slots(epoch_walk *w)
         if (w->shared[f])
             w->first[f] = w->P + shared++;
     }
+    for (uint64_t i = 0; i < w->F; i++)
+        if (w->shared[w->others[i] - files])
+            w->first[w->others[i] - files] += w->F - shared;
     for (uint64_t a = 0; a < w->F; a++) {
         uint64_t i = 0, size = w->others[a]->stored_size;
         for (uint64_t b = 0; b < w->F; b++)
