@@ -215,8 +215,9 @@ static usp_status check_whole(const merger *m, usp_error *err)
 static usp_status merge(merger *m, usp_bytes *out, usp_error *err)
 {
     *out = (usp_bytes){ 0 };
-    usp_status st = m->count ? read_part(m, 0, &m->all, err)
-                             : usp_fail(err, USP_EINVAL, "there are no checkpoints to merge");
+    usp_status st = m->count && (m->paths || m->parts)
+                        ? read_part(m, 0, &m->all, err)
+                        : usp_fail(err, USP_EINVAL, "there are no checkpoints to merge");
     if (st == USP_OK)
         st = widen(m, err);
     for (size_t i = 0; st == USP_OK && i < m->count; i++) {
