@@ -198,5 +198,5 @@ ROWS: dict[str, Callable[[Setting], Iterator[Result]]] = {
     "python-peers": from_python.beside_peers,
     "train-small": partial(training, Model(256, 64, 1, 256, 32, 64, "adam", 0.002, 120), 1.2),
     "train-words": partial(training, Model(10_000, 200, 2, 200, 20, 20, "sgd", 1, 100), 1.3),
-    "train-large": partial(training, Model(256, 64, 2, 512, 64, 64, "adam", 0.002, 20), 1.0),
+    "train-large": partial(training, Model(256, 64, 2, 512, 64, 64, "adam", 0.002, 50), 1.0),
 }
