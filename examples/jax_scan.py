@@ -39,7 +39,10 @@ def summed_loss(
 
 def update(weights: Weights, state: jax.Array, *batch: jax.Array) -> tuple[Weights, jax.Array]:
     gradients, state = jax.grad(summed_loss, has_aux=True)(weights, state, *batch)
-    return jax.tree.map(lambda w, g: w - 2 * g / (ROWS * UNROLL), weights, gradients), state
+    # The mean's gradient, clipped to norm 1: a recurrent cell's can explode.
+    norm = jnp.sqrt(sum(jnp.sum(g * g) for g in jax.tree.leaves(gradients)))
+    rate = 1 / jnp.maximum(norm, ROWS * UNROLL)
+    return jax.tree.map(lambda w, g: w - rate * g, weights, gradients), state
 
 
 def train(files: list[str], weights: Weights) -> Weights:
