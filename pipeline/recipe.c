@@ -30,7 +30,7 @@ static bool needs_vocab(const usp_options *options)
 
 static const char *conflict(const usp_options *options, bool counting)
 {
-    bool custom = options->tokens == USP_TOKENS_CUSTOM;
+    bool custom = options->tokens == USP_TOKENS_CUSTOM, bpe = options->tokens == USP_TOKENS_BPE;
     if (custom != (options->tokenize != NULL))
         return custom ? "--tokens custom needs a tokenizer, which only a program can give"
                       : "a tokenizer needs --tokens custom";
@@ -42,12 +42,17 @@ static const char *conflict(const usp_options *options, bool counting)
         return "a vocabulary is made of --tokens words or --tokens chars";
     if (needs_vocab(options) && !options->vocab && !counting)
         return "--tokens chars and words need --vocab FILE, which `unspool vocab` makes";
-    if (options->vocab && !needs_vocab(options))
-        return "--vocab needs --tokens words or --tokens chars";
-    if (needs_vocab(options) && usp_options_raw(options))
-        return "--tokens chars and words need text; name its --encoding instead of raw";
-    if (options->end_token != USP_NO_TOKEN && options->tokens != USP_TOKENS_INTS && !custom)
-        return "--end-token is for --tokens ints; bytes end with 10, chars and words with <eos>";
+    if (bpe && !options->vocab)
+        return "--tokens bpe needs --vocab FILE, which is a model's tokenizer.json";
+    if (options->vocab && !needs_vocab(options) && !bpe)
+        return "--vocab needs --tokens words, chars or bpe";
+    if ((needs_vocab(options) || bpe) && usp_options_raw(options))
+        return "--tokens chars, words and bpe need text; name its --encoding instead of raw";
+    if (options->end_token != USP_NO_TOKEN &&
+        (needs_vocab(options) || options->tokens == USP_TOKENS_BYTES ||
+         options->tokens == USP_TOKENS_FLOATS))
+        return "--end-token is for --tokens ints, bpe and token files; bytes end with 10, chars "
+               "and words with <eos>";
     if (options->targets && options->tokens == USP_TOKENS_INTS &&
         options->end_token == USP_NO_TOKEN)
         return "--targets with --tokens ints needs --end-token ID";
@@ -76,9 +81,25 @@ static void warn_of_dead_lines(const usp_recipe *recipe)
                  words ? "word" : "character", dead, size);
 }
 
+static usp_status load_bpe(usp_recipe *recipe, usp_error *err)
+{
+    const usp_options *options = &recipe->options;
+    usp_status st = usp_vocab_load_bpe(options->vocab, &recipe->vocab, err);
+    if (st != USP_OK || !options->targets || options->end_token != USP_NO_TOKEN)
+        return st;
+    int32_t likely = recipe->vocab->eos;
+    if (likely < 0)
+        return usp_fail(err, USP_EINVAL, "--tokens bpe needs --end-token ID here");
+    usp_string name = usp_vocab_token(recipe->vocab, likely);
+    return usp_fail(err, USP_EINVAL, "--tokens bpe needs --end-token ID here, such as %d for %.*s",
+                    likely, (int)name.size, name.data);
+}
+
 static usp_status load_vocab(usp_recipe *recipe, usp_error *err)
 {
     const usp_options *options = &recipe->options;
+    if (options->tokens == USP_TOKENS_BPE)
+        return load_bpe(recipe, err);
     usp_status st = usp_vocab_load(options->vocab, &recipe->vocab, err);
     if (st != USP_OK)
         return st;
@@ -106,7 +127,9 @@ usp_status usp_recipe_make(usp_recipe *recipe, const usp_options *given, uint64_
     *options = borrowed;
     options->vocab = borrowed.vocab ? strdup(borrowed.vocab) : NULL;
     options->encoding = borrowed.encoding ? strdup(borrowed.encoding) : NULL;
-    if ((borrowed.vocab && !options->vocab) || (borrowed.encoding && !options->encoding))
+    options->field = borrowed.field ? strdup(borrowed.field) : NULL;
+    if ((borrowed.vocab && !options->vocab) || (borrowed.encoding && !options->encoding) ||
+        (borrowed.field && !options->field))
         return usp_no_memory(err);
 
     recipe->rules = (usp_cut_rules){ .split = options->split,
@@ -129,6 +152,7 @@ void usp_recipe_clear(usp_recipe *recipe)
 {
     free((char *)recipe->options.vocab);
     free((char *)recipe->options.encoding);
+    free((char *)recipe->options.field);
     usp_vocab_free(recipe->vocab);
     if (recipe->probe)
         usp_buffer_clear(&recipe->probe->texts);
@@ -140,6 +164,7 @@ usp_status usp_recipe_splitter(const usp_recipe *recipe, usp_splitter *out, usp_
     *out =
         (usp_splitter){ .rules = recipe->rules,
                         .on_error = recipe->options.on_error,
+                        .field = recipe->options.field,
                         .targets = usp_targets_read(recipe),
                         .end_token = recipe->end_token,
                         .tokenizer = { .kind = usp_tokens_read(recipe), .vocab = recipe->vocab } };

@@ -174,7 +174,8 @@ static inline void tokenize(const job *work, uint8_t *text, size_t size, usp_spa
     }
     size_t count = (steps->size - before) >> shift, ends = has_end_token(splitter);
     size_t length = !count ? 0 : ends ? count + 1 : count - splitter->targets;
-    if (!length || length > INT32_MAX || steps->size >> shift >= UINT32_MAX) {
+    if ((!length && !splitter->keep_blank) || length > INT32_MAX ||
+        steps->size >> shift >= UINT32_MAX) {
         *fault = (usp_fault){ .kind = length ? USP_FAULT_TOO_LONG : USP_FAULT_EMPTY };
         steps->size = before;
         return;
@@ -191,6 +192,12 @@ static inline uint32_t before_cr(const job *work, uint32_t from, uint32_t end)
                   work->text[end - 1] == '\r');
 }
 
+/* Blank lines between paragraphs or JSON objects are not records. */
+static bool keeps_blank(const usp_splitter *splitter)
+{
+    return splitter->keep_blank && !splitter->field && splitter->rules.split != USP_SPLIT_PARAGRAPH;
+}
+
 /* The record that starts at `begin`, on `line`, and whose last line ends at `end`. */
 static inline bool add_record(const job *work, uint32_t begin, uint32_t end, size_t line,
                               usp_tail tail)
@@ -202,7 +209,8 @@ static inline bool add_record(const job *work, uint32_t begin, uint32_t end, siz
         return true;
     end = before_cr(work, from, end);
     uint8_t *text = work->text + from;
-    bool blank = tail == USP_TAIL_WHOLE && usp_is_blank(text, end - from, rules->delimiter);
+    bool blank = tail == USP_TAIL_WHOLE && !keeps_blank(work->splitter) &&
+                 usp_is_blank(text, end - from, rules->delimiter);
     if (blank && span < rules->block_size)
         return true;
 
@@ -354,7 +362,8 @@ usp_status usp_split_chunk(usp_splitter *splitter, usp_chunk *chunk, bool by_off
                  .by_offset = by_offset,
                  .text = chunk->data,
                  .size = (uint32_t)chunk->size };
-    bool ok = survey(&work) && (usp_split_lines_at_once(&work, chunk) || split(&work));
+    bool ok = survey(&work) &&
+              ((!splitter->field && usp_split_lines_at_once(&work, chunk)) || split(&work));
     trim(&chunk->storage);
     trim(&splitter->ends);
     trim(&splitter->mended);

@@ -53,6 +53,8 @@ static inline size_t usp_fault_count(const usp_records *records)
 typedef struct usp_splitter {
     usp_cut_rules rules;
     int64_t on_error;
+    const char *field; /* if set, a line is a JSON object and the record is this string in it */
+    bool keep_blank;   /* blank records are ordinary ones; only for bytes without targets */
     bool targets;
     int32_t end_token;
     usp_tokenizer tokenizer;

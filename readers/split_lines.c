@@ -147,7 +147,7 @@ bool usp_split_lines_at_once(const usp_split_job *work, usp_chunk *chunk)
 {
     usp_records *out = work->out;
     int64_t kind = work->splitter->tokenizer.kind;
-    if ((kind != USP_TOKENS_BYTES && kind != USP_TOKENS_WORDS) ||
+    if ((kind != USP_TOKENS_BYTES && kind != USP_TOKENS_WORDS) || work->splitter->keep_blank ||
         work->splitter->rules.split != USP_SPLIT_LINE || !work->valid ||
         chunk->tail != USP_TAIL_WHOLE || work->size >= INT32_MAX ||
         !usp_buffer_reserve(&out->records, work->line_count * sizeof(usp_span)) ||

@@ -35,7 +35,7 @@ extension_packages=(python3-dev python3-numpy)
 need_packages() {
     local wanted=(gcc libc6-dev make autoconf automake libtool pkgconf zlib1g-dev liblz4-dev
         libzstd-dev libxxhash-dev libutf8proc-dev libopenblas-dev libjansson-dev libcmocka-dev
-        libprotobuf-c-dev protobuf-c-compiler libisal-dev "$@")
+        libprotobuf-c-dev protobuf-c-compiler libisal-dev libpcre2-dev "$@")
     local missing=() admin=() package
     if ! command -v apt-get >/dev/null || ! command -v dpkg-query >/dev/null; then
         die "this is not a Debian system. Install its equivalents of: ${wanted[*]}

@@ -25,9 +25,11 @@ typedef struct usp_options {
     int64_t batch_size; /* of all ranks together */
     int64_t unroll;
     int64_t split;     /* USP_SPLIT_..., or a size in bytes */
+    const char *field; /* of JSON Lines, with dots for nesting; or NULL */
     int64_t tokens;    /* USP_TOKENS_... */
-    const char *vocab; /* path of the vocabulary for chars and words */
-    int64_t end_token; /* for ints and custom tokens, or USP_NO_TOKEN */
+    const char *vocab; /* path of the vocabulary for chars and words, or of tokenizer.json */
+    int64_t values;    /* floats in one step */
+    int64_t end_token; /* for tokens that have none of their own, or USP_NO_TOKEN */
     bool targets;
     bool pack;
     bool shuffle;
@@ -66,7 +68,7 @@ typedef struct usp_option_info {
 USP_API const usp_option_info *usp_option_at(size_t index);
 
 /* Sets an option from text, as the command line does. A switch takes "true" or "false".
- * Ownership: for vocab and encoding, `options` points at `value`.
+ * Ownership: for field, vocab and encoding, `options` points at `value`.
  * Errors:    USP_EINVAL names the option and what it accepts. */
 USP_API usp_status usp_options_set(usp_options *options, const char *name, const char *value,
                                    usp_error *err);

@@ -9,7 +9,12 @@ enum {
     USP_TOKENS_WORDS,
     USP_TOKENS_INTS,
     USP_TOKENS_FLOATS,
-    USP_TOKENS_CUSTOM
+    USP_TOKENS_CUSTOM,
+    USP_TOKENS_BPE,
+    /* Flat token files, which hold ids and no text. */
+    USP_TOKENS_UINT16,
+    USP_TOKENS_UINT32,
+    USP_TOKENS_NPY
 };
 enum { USP_ON_ERROR_STOP, USP_ON_ERROR_SKIP, USP_ON_ERROR_REPLACE };
 

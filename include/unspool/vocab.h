@@ -13,6 +13,10 @@ typedef struct usp_vocab usp_vocab;
 /* Ownership: yours until usp_vocab_free().
  * Errors:    USP_ENOTFOUND; USP_EIO; USP_EDATA names a line that is repeated or is not text. */
 USP_API usp_status usp_vocab_load(const char *path, usp_vocab **out, usp_error *err);
+
+/* The same for the tokenizer.json of a byte-level BPE tokenizer.
+ * Errors: USP_EDATA names what the file needs that is not supported. */
+USP_API usp_status usp_vocab_load_bpe(const char *path, usp_vocab **out, usp_error *err);
 USP_API void usp_vocab_free(usp_vocab *vocab);
 
 /* Replaces the file atomically. Errors: USP_EIO; USP_ENOMEM. */

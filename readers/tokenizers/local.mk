@@ -8,3 +8,4 @@ libstream_la_SOURCES += \
 	readers/tokenizers/word_table.c readers/tokenizers/word_table.h \
 	readers/tokenizers/words.c readers/tokenizers/words.h
 libstream_la_SOURCES += readers/tokenizers/text_tokens.c
+libstream_la_SOURCES += readers/tokenizers/bpe_load.c
