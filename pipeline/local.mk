@@ -12,6 +12,7 @@ libstream_la_SOURCES += \
 	pipeline/merge.c \
 	pipeline/options.c pipeline/options.h \
 	pipeline/order.c pipeline/order.h \
+	pipeline/overlap.c pipeline/overlap.h \
 	pipeline/parcel.c pipeline/parcel.h \
 	pipeline/pipeline.c \
 	pipeline/reading.c pipeline/reading.h \
@@ -19,5 +20,6 @@ libstream_la_SOURCES += \
 	pipeline/resume.h pipeline/resume_check.c pipeline/resume_fill.c \
 	pipeline/shards.c pipeline/shards.h \
 	pipeline/shuffler.c pipeline/shuffler.h \
+	pipeline/sink.c pipeline/sink.h \
 	pipeline/stream.c pipeline/stream.h \
 	pipeline/vocab_build.c

@@ -17,6 +17,7 @@ check_PROGRAMS += tests/pipeline/test_pipes
 check_PROGRAMS += tests/pipeline/test_resume
 check_PROGRAMS += tests/pipeline/test_shards
 check_PROGRAMS += tests/pipeline/test_shuffle
+check_PROGRAMS += tests/pipeline/test_sink
 check_PROGRAMS += tests/pipeline/test_stream
 check_PROGRAMS += tests/pipeline/test_vocab
 

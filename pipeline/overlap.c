@@ -1,0 +1,177 @@
+#include "pipeline/overlap.h"
+
+#include <fnmatch.h>
+#include <fts.h>
+#include <glob.h>
+#include <limits.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "src/core/error.h"
+#include "src/core/file.h"
+
+enum { MOST_LINKS = 40 };
+
+/* A regular file, or the folder in which one will be made under `name`. */
+typedef struct place {
+    const usp_target *target;
+    dev_t device;
+    ino_t inode;
+    char name[NAME_MAX + 1]; /* "" for a file that exists */
+} place;
+
+typedef struct places {
+    place at[USP_MAX_TARGETS];
+    size_t count;
+} places;
+
+static void folder_of(const char *path, char folder[PATH_MAX])
+{
+    int size = (int)(usp_file_base_name(path) - path);
+    (void)snprintf(folder, PATH_MAX, "%.*s", size ? size : 1, size ? path : ".");
+}
+
+/* A link to nothing makes the file that it points at. */
+static void follow_links(char path[PATH_MAX])
+{
+    char link[PATH_MAX];
+    for (int i = 0; i < MOST_LINKS; i++) {
+        ssize_t size = readlink(path, link, sizeof link);
+        if (size <= 0)
+            return;
+        size_t kept = link[0] == '/' ? 0 : (size_t)(usp_file_base_name(path) - path);
+        (void)snprintf(path + kept, PATH_MAX - kept, "%.*s", (int)size, link);
+    }
+}
+
+/* False for a device or a pipe, and for what cannot be made. */
+static bool locate(const usp_target *target, place *to)
+{
+    struct stat info;
+    *to = (place){ .target = target };
+    bool is_stdout = strcmp(target->path, "-") == 0;
+    if (is_stdout ? fstat(STDOUT_FILENO, &info) == 0 : stat(target->path, &info) == 0) {
+        if (!S_ISREG(info.st_mode))
+            return false;
+    } else {
+        char path[PATH_MAX], folder[PATH_MAX];
+        (void)snprintf(path, sizeof path, "%s", target->path);
+        follow_links(path);
+        folder_of(path, folder);
+        (void)snprintf(to->name, sizeof to->name, "%.*s", NAME_MAX, usp_file_base_name(path));
+        if (is_stdout || !to->name[0] || stat(folder, &info) != 0)
+            return false;
+    }
+    to->device = info.st_dev;
+    to->inode = info.st_ino;
+    return true;
+}
+
+static bool lies_at(const place *wanted, const struct stat *info)
+{
+    return wanted->device == info->st_dev && wanted->inode == info->st_ino;
+}
+
+/* The place that is read when this file or folder is. */
+static const place *among(const places *all, const struct stat *info)
+{
+    for (const place *at = all->at; at < all->at + all->count; at++)
+        if (lies_at(at, info) && at->name[0] != '.')
+            return at;
+    return NULL;
+}
+
+static const place *in_tree(const places *all, const char *path)
+{
+    struct stat info;
+    if (stat(path, &info) != 0)
+        return NULL;
+    if (!S_ISDIR(info.st_mode))
+        return among(all, &info);
+
+    char *roots[] = { (char *)path, NULL };
+    FTS *tree = fts_open(roots, FTS_LOGICAL, NULL);
+    if (!tree)
+        return NULL;
+    const place *found = NULL;
+    for (FTSENT *entry; !found && (entry = fts_read(tree));) {
+        if (entry->fts_level > 0 && entry->fts_name[0] == '.')
+            fts_set(tree, entry, FTS_SKIP);
+        else if (entry->fts_info == FTS_F || entry->fts_info == FTS_D)
+            found = among(all, entry->fts_statp);
+    }
+    fts_close(tree);
+    return found;
+}
+
+/* A file that does not exist yet, but that the pattern will match. */
+static const place *will_match(const places *all, const char *pattern)
+{
+    char folder[PATH_MAX];
+    folder_of(pattern, folder);
+    glob_t folders = { 0 };
+    const place *found = NULL;
+    bool any = glob(folder, GLOB_NOSORT, NULL, &folders) == 0;
+    for (size_t i = 0; any && !found && i < folders.gl_pathc; i++) {
+        struct stat info;
+        if (stat(folders.gl_pathv[i], &info) != 0)
+            continue;
+        for (const place *at = all->at; !found && at < all->at + all->count; at++)
+            if (at->name[0] && lies_at(at, &info) &&
+                fnmatch(usp_file_base_name(pattern), at->name, FNM_PERIOD) == 0)
+                found = at;
+    }
+    globfree(&folders);
+    return found;
+}
+
+static const place *in_input(const places *all, const char *input)
+{
+    struct stat info;
+    if (strcmp(input, "-") == 0)
+        return fstat(STDIN_FILENO, &info) == 0 ? among(all, &info) : NULL;
+    if (access(input, F_OK) == 0)
+        return in_tree(all, input);
+
+    glob_t matches = { 0 };
+    const place *found = will_match(all, input);
+    if (!found && glob(input, GLOB_NOSORT, NULL, &matches) == 0)
+        for (size_t i = 0; !found && i < matches.gl_pathc; i++)
+            found = in_tree(all, matches.gl_pathv[i]);
+    globfree(&matches);
+    return found;
+}
+
+static usp_status add_place(places *all, const usp_target *target, usp_error *err)
+{
+    place *last = &all->at[all->count];
+    if (!target->path || !locate(target, last))
+        return USP_OK;
+    for (const place *at = all->at; at < last; at++)
+        if (at->device == last->device && at->inode == last->inode &&
+            strcmp(at->name, last->name) == 0)
+            return usp_fail(err, USP_EINVAL, "%s %s and %s %s are one file: choose another path",
+                            at->target->flag, at->target->path, target->flag, target->path);
+    all->count++;
+    return USP_OK;
+}
+
+usp_status usp_check_targets(const usp_target *targets, size_t count, const char *const *inputs,
+                             size_t input_count, const char *vocab, usp_error *err)
+{
+    places all = { .count = 0 };
+    usp_status st =
+        count <= USP_MAX_TARGETS ? USP_OK : usp_fail(err, USP_EINVAL, "too many outputs");
+    for (size_t i = 0; st == USP_OK && i < count; i++)
+        st = add_place(&all, &targets[i], err);
+    for (size_t i = 0; st == USP_OK && all.count && i <= input_count; i++) {
+        const char *input = i == input_count ? vocab : inputs ? inputs[i] : NULL;
+        const place *found = input ? in_input(&all, input) : NULL;
+        if (found)
+            st = usp_fail(err, USP_EINVAL, "%s %s %s one of the inputs (%s): choose another path",
+                          found->target->flag, found->target->path,
+                          found->name[0] ? "would be" : "is", input);
+    }
+    return st;
+}
