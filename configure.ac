@@ -10,7 +10,7 @@ AM_PROG_AR
 AC_SYS_LARGEFILE
 LT_INIT([disable-static])
 
-PKG_CHECK_MODULES([STREAM], [zlib liblz4 libzstd >= 1.4 libxxhash >= 0.8 libutf8proc jansson libpcre2-8])
+PKG_CHECK_MODULES([STREAM], [zlib libisal liblz4 libzstd >= 1.4 libxxhash >= 0.8 libutf8proc jansson libpcre2-8])
 PKG_CHECK_MODULES([BLAS], [openblas])
 dnl As system headers, so that our warnings and lint do not apply to them.
 BLAS_CFLAGS=$(echo " $BLAS_CFLAGS" | sed 's/ -I/ -isystem /g')

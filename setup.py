@@ -16,9 +16,9 @@ EXPORTS = "python/native/exports.map"
 HELP = """
 Install a C compiler, pkg-config and the libraries' development files, then try again:
   Debian, Ubuntu: apt-get install gcc pkgconf python3-dev zlib1g-dev liblz4-dev libzstd-dev \
-libxxhash-dev libutf8proc-dev libjansson-dev libpcre2-dev
+libisal-dev libxxhash-dev libutf8proc-dev libjansson-dev libpcre2-dev
   Fedora: dnf install gcc pkgconf python3-devel zlib-devel lz4-devel libzstd-devel xxhash-devel \
-utf8proc-devel jansson-devel pcre2-devel"""
+isa-l-devel utf8proc-devel jansson-devel pcre2-devel"""
 
 
 def configured(pattern: str) -> str:

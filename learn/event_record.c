@@ -1,22 +1,14 @@
 #include "learn/event_record.h"
 
-#include <isa-l/crc.h>
 #include <stdlib.h>
 #include <summary.pb-c.h>
 
 #include "src/core/error.h"
-
-/* Follows the bytes with their masked CRC-32C. ISA-L leaves both inversions to its caller. */
-static void add_check(uint8_t *data, size_t size)
-{
-    uint32_t crc = ~crc32_iscsi(data, (int)size, UINT32_MAX);
-    uint32_t check = (crc >> 15 | crc << 17) + 0xa282ead8;
-    memcpy(data + size, &check, sizeof check);
-}
+#include "src/core/tfrecord.h"
 
 usp_status usp_event_record(const usp_event *event, usp_bytes *out, usp_error *err)
 {
-    enum { SIZE = 8, CHECK = 4 };
+    enum { SIZE = USP_TFRECORD_LENGTH, CHECK = USP_TFRECORD_CHECK };
     Pb__Event message = PB__EVENT__INIT;
     Pb__SessionLog log = PB__SESSION_LOG__INIT;
     message.has_wall_time = true;
@@ -40,9 +32,9 @@ usp_status usp_event_record(const usp_event *event, usp_bytes *out, usp_error *e
     if (!record)
         return usp_no_memory(err);
     memcpy(record, &size, SIZE);
-    add_check(record, SIZE);
+    usp_tfrecord_sign(record, SIZE);
     pb__event__pack(&message, record + SIZE + CHECK);
-    add_check(record + SIZE + CHECK, size);
+    usp_tfrecord_sign(record + SIZE + CHECK, size);
     *out = (usp_bytes){ record, SIZE + CHECK + size + CHECK };
     return USP_OK;
 }

@@ -1,4 +1,4 @@
-/* The TextLineReader as ops. A reader cannot step back, so the records of a failed run wait in a
+/* The readers as ops. A reader cannot step back, so the records of a failed run wait in a
  * list that later reads empty first, and that the counter and the saved state take into account. */
 #include <inttypes.h>
 #include <stdlib.h>
@@ -68,23 +68,25 @@ static usp_status records_own(records *r, usp_error *err)
     return st == USP_OK ? usp_tensor_own_strings(&r->strings[LINES], err) : st;
 }
 
-static usp_status records_of_lines(const usp_lines *lines, records **out, usp_error *err)
+static usp_status records_of_lines(const usp_record_list *lines, records **out, usp_error *err)
 {
-    size_t width = usp_lines_key(lines, lines->count - 1, NULL, 0) + 1; /* of the longest */
+    size_t width = usp_record_list_key(lines, lines->count - 1, NULL, 0) + 1; /* of the longest */
     char *keys = calloc(lines->count, width);
     usp_status st = keys ? records_new(lines->count, out, err) : usp_no_memory(err);
     for (size_t i = 0; st == USP_OK && i < lines->count; i++) {
         char *key = keys + i * width;
-        strings_of(*out, KEYS)[i] = (usp_string){ key, usp_lines_key(lines, i, key, width) };
+        strings_of(*out, KEYS)[i] = (usp_string){ key, usp_record_list_key(lines, i, key, width) };
         strings_of(*out, LINES)[i] = lines->values[i];
     }
     if (st == USP_OK)
         st = records_own(*out, err);
     free(keys);
-    if (st != USP_OK)
-        return usp_fail(err, st, "%s:%" PRId64 ": out of memory; %zu record(s) from here were lost",
-                        lines->name, lines->first_line, lines->count);
-    return USP_OK;
+    if (st == USP_OK)
+        return USP_OK;
+    char key[sizeof err->message];
+    usp_record_list_key(lines, 0, key, sizeof key);
+    return usp_fail(err, st, "%s: out of memory; %zu record(s) from here were lost", key,
+                    lines->count);
 }
 
 static usp_status next_name(void *context, int64_t index, int64_t timeout_ms, const char **name,
@@ -119,7 +121,7 @@ static usp_status reader_open(const usp_node *node, void **state, usp_error *err
     if (!s)
         return usp_no_memory(err);
     pthread_mutex_init(&s->lock, NULL);
-    usp_status st = usp_text_line_reader_new(next_name, s, node->attrs, &s->reader, err);
+    usp_status st = usp_reader_new(next_name, s, node->attrs, &s->reader, err);
     if (st == USP_OK)
         *state = s;
     else
@@ -174,13 +176,13 @@ static usp_status take_records(usp_call *call, size_t most, records **out, usp_e
     if (st != USP_OK || *out)
         return st;
 
-    usp_lines lines = { 0 };
+    usp_record_list lines = { 0 };
     s->names = call->outer_state;
     st = usp_reader_read_up_to(s->reader, most, usp_deadline_left(&call->run->deadline), &lines,
                                err);
     if (st == USP_OK)
         st = records_of_lines(&lines, out, err);
-    usp_lines_free(&lines);
+    usp_record_list_free(&lines);
 
     pthread_mutex_lock(&s->lock);
     if (st == USP_OK)
@@ -380,7 +382,7 @@ static usp_status restore_run(usp_call *call, usp_error *err)
     .release = read_release
 
 const usp_op usp_reader_ops[] = {
-    [READER] = { .name = "text_line_reader",
+    [READER] = { .name = "file_reader",
                  .flags = USP_OP_NO_GRAD,
                  .open = reader_open,
                  .cancel = reader_cancel,
@@ -414,12 +416,12 @@ static usp_status check_reader(const usp_node *names, const usp_reader_options *
                         names->name, usp_shape_text(c->dtype, c->rank, c->shape).text,
                         queue->component_count > 1 ? " and more" : "");
     usp_reader *trial = NULL;
-    usp_status st = usp_text_line_reader_of_files(NULL, 0, options, &trial, err);
+    usp_status st = usp_reader_of_files(NULL, 0, options, &trial, err);
     usp_reader_free(trial);
     return st;
 }
 
-usp_value *usp_text_line_reader(usp_value *names, const usp_reader_options *options)
+usp_value *usp_file_reader(usp_value *names, const usp_reader_options *options)
 {
     usp_reader_options attrs = options ? *options : (usp_reader_options){ 0 };
     usp_node_spec spec = { .op = &usp_reader_ops[READER] };

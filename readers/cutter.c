@@ -14,48 +14,19 @@ struct usp_cutter {
     usp_cursor cursor;
     usp_view view; /* from the byte before the cursor, which a size split needs */
     usp_buffer buffer;
-    /* Oldest first. Reading runs ahead of the cursor, so the source's latest may be too late. */
-    usp_buffer points;
+    usp_point_trail points;
 };
-
-static usp_point **points_of(const usp_cutter *cutter, size_t *count)
-{
-    *count = cutter->points.size / sizeof(usp_point *);
-    return (usp_point **)cutter->points.data;
-}
 
 static uint64_t view_start_for(const usp_cursor *cursor)
 {
     return cursor->offset ? cursor->offset - 1 : 0;
 }
 
-static bool keep_point(usp_cutter *cutter, usp_point *point)
-{
-    size_t count;
-    usp_point **points = points_of(cutter, &count);
-    if (count && points[count - 1] == point)
-        return true;
-    if (!usp_buffer_append(&cutter->points, &point, sizeof(usp_point *)))
-        return false;
-    usp_point_ref(point);
-    return true;
-}
-
-static void drop_old_points(usp_cutter *cutter)
-{
-    size_t count, old = 0;
-    usp_point **points = points_of(cutter, &count);
-    while (old + 1 < count && usp_point_offset(points[old + 1]) <= view_start_for(&cutter->cursor))
-        usp_point_unref(points[old++]);
-    cutter->points.size -= old * sizeof(usp_point *);
-    memmove(points, points + old, cutter->points.size);
-}
-
 static usp_status read_source(usp_view *view, uint8_t *to, size_t capacity, size_t *size)
 {
     usp_cutter *cutter = view->context;
     usp_status st = usp_source_read(cutter->source, to, capacity, size, &view->failure);
-    if (st == USP_OK && !keep_point(cutter, usp_source_point(cutter->source)))
+    if (st == USP_OK && !usp_point_trail_add(&cutter->points, usp_source_point(cutter->source)))
         return USP_ENOMEM;
     return st;
 }
@@ -66,7 +37,7 @@ usp_status usp_cutter_open(const usp_cut_rules *rules, const usp_source_spec *sp
 {
     usp_cutter *cutter = calloc(1, sizeof *cutter);
     *out = NULL;
-    if (!cutter || !keep_point(cutter, point)) {
+    if (!cutter || !usp_point_trail_add(&cutter->points, point)) {
         free(cutter);
         close(spec->fd);
         return usp_no_memory(err);
@@ -89,11 +60,7 @@ void usp_cutter_free(usp_cutter *cutter)
 {
     if (!cutter)
         return;
-    size_t count;
-    usp_point **points = points_of(cutter, &count);
-    for (size_t i = 0; i < count; i++)
-        usp_point_unref(points[i]);
-    usp_buffer_clear(&cutter->points);
+    usp_point_trail_clear(&cutter->points);
     usp_buffer_clear(&cutter->buffer);
     usp_source_free(cutter->source);
     free(cutter);
@@ -175,7 +142,7 @@ usp_status usp_cutter_next(usp_cutter *cutter, uint64_t limit, usp_chunk *chunk,
     if (cursor->offset < limit && cursor->offset < view->end)
         usp_view_take(view, &cutter->rules, cursor, limit, chunk);
     hand_over(cutter, chunk);
-    drop_old_points(cutter);
+    usp_point_trail_advance(&cutter->points, view_start_for(cursor));
 
     bool over = view->ended && view->end <= limit;
     if (view->failure.status != USP_OK &&
@@ -191,11 +158,15 @@ const usp_cursor *usp_cutter_cursor(const usp_cutter *cutter)
 
 usp_point *usp_cutter_point(const usp_cutter *cutter)
 {
-    size_t count;
-    return points_of(cutter, &count)[0];
+    return usp_point_trail_first(&cutter->points);
 }
 
 uint64_t usp_cutter_consumed(const usp_cutter *cutter)
 {
     return usp_source_consumed(cutter->source);
+}
+
+const usp_source *usp_cutter_source(const usp_cutter *cutter)
+{
+    return cutter->source;
 }

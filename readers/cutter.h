@@ -87,6 +87,7 @@ usp_status usp_cutter_next(usp_cutter *cutter, uint64_t limit, usp_chunk *chunk,
 const usp_cursor *usp_cutter_cursor(const usp_cutter *cutter);
 usp_point *usp_cutter_point(const usp_cutter *cutter);
 uint64_t usp_cutter_consumed(const usp_cutter *cutter);
+const usp_source *usp_cutter_source(const usp_cutter *cutter);
 
 /* Entering a plain file anywhere. Any number of threads may cut one file at once. */
 typedef struct usp_plain_file {

@@ -7,6 +7,8 @@ libstream_la_SOURCES += \
 
 pkginclude_HEADERS += include/unspool/reader.h
 libstream_la_SOURCES += \
-	readers/line_file.c readers/line_file.h \
-	readers/line_store.c readers/line_store.h \
-	readers/text_line_reader.c
+	readers/binary_file.c readers/line_file.c \
+	readers/reader.c readers/reader_options.c \
+	readers/record_file.c readers/record_file.h readers/record_kind.h \
+	readers/record_store.c readers/record_store.h \
+	readers/window.c readers/window.h

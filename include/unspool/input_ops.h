@@ -48,11 +48,11 @@ USP_API usp_value *usp_close_queue(usp_value *queue, bool cancel_waiting_enqueue
 /* ---- Readers ---- */
 
 /* A reader of the files named by a queue whose items are one string scalar. It is not a tensor.
- * `options` is copied, and may be NULL. */
-USP_API usp_value *usp_text_line_reader(usp_value *names, const usp_reader_options *options);
+ * `options` names its kind and is copied; NULL reads lines. */
+USP_API usp_value *usp_file_reader(usp_value *names, const usp_reader_options *options);
 
 /* One record as string scalars, or from 1 to `most` records of one file as string vectors. Output
- * 0, which is returned, has the keys, and output 1 the lines. */
+ * 0, which is returned, has the keys, and output 1 the records. */
 USP_API usp_value *usp_read(usp_value *reader);
 USP_API usp_value *usp_read_up_to(usp_value *reader, int64_t most);
 

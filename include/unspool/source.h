@@ -11,11 +11,26 @@ typedef enum usp_codec {
     USP_CODEC_GZIP,
     USP_CODEC_LZ4,
     USP_CODEC_ZSTD,
+    USP_CODEC_ZLIB, /* has no magic, so only a reader comes to use it */
 } usp_codec;
+
+/* How a reader learns a file's codec. Binary records may begin with a codec's magic by chance. */
+typedef enum usp_compression {
+    USP_COMPRESSION_DEFAULT,
+    /* By its first bytes. A TFRecord file is plain if it starts with a valid frame header, and
+     * otherwise may also be zlib. */
+    USP_COMPRESSION_AUTO,
+    USP_COMPRESSION_NONE,
+    /* A file that is anything else is USP_EDATA. */
+    USP_COMPRESSION_GZIP,
+    USP_COMPRESSION_LZ4,
+    USP_COMPRESSION_ZSTD,
+    USP_COMPRESSION_ZLIB,
+} usp_compression;
 
 typedef struct usp_source usp_source;
 
-/* "plain", "gzip", "lz4" or "zstd". Static storage. */
+/* "plain", "gzip", "lz4", "zstd" or "zlib". Static storage. */
 USP_API const char *usp_codec_name(usp_codec codec);
 
 /* Opens a file, a pipe, or "-" for standard input. With an `encoding` that iconv knows, the text

@@ -5,7 +5,7 @@ typedef struct reader_object {
     PyObject ob_base;
     usp_reader *reader;
     unsigned long generation;
-    usp_lines spare; /* the memory of the last read, unless a thread has borrowed it */
+    usp_record_list spare; /* the memory of the last read, unless a thread has borrowed it */
 } reader_object;
 
 static PyObject *reader_new(PyTypeObject *type, PyObject *args, PyObject *keywords)
@@ -21,8 +21,8 @@ static PyObject *reader_new(PyTypeObject *type, PyObject *args, PyObject *keywor
     if (self) {
         usp_error err;
         self->generation = generation;
-        if (usp_text_line_reader_of_files(paths, (size_t)PyTuple_GET_SIZE(files), &options,
-                                          &self->reader, &err) != USP_OK) {
+        if (usp_reader_of_files(paths, (size_t)PyTuple_GET_SIZE(files), &options, &self->reader,
+                                &err) != USP_OK) {
             Py_CLEAR(self);
             raise_error(&err);
         }
@@ -36,7 +36,7 @@ static void reader_dealloc(PyObject *object)
     reader_object *self = (reader_object *)object;
     if (self->generation == generation)
         usp_reader_free(self->reader);
-    usp_lines_free(&self->spare);
+    usp_record_list_free(&self->spare);
     Py_TYPE(object)->tp_free(object);
 }
 
@@ -50,12 +50,13 @@ static usp_reader *reader_of(PyObject *object)
     return NULL;
 }
 
-static PyObject *records_of(const usp_lines *lines)
+static PyObject *records_of(const usp_record_list *lines)
 {
     PyObject *name = PyUnicode_DecodeFSDefault(lines->name);
     PyObject *records = name ? PyList_New((Py_ssize_t)lines->count) : NULL;
     for (size_t i = 0; records && i < lines->count; i++) {
-        PyObject *key = PyUnicode_FromFormat("%U:%ld", name, lines->first_line + (int64_t)i);
+        int64_t place = usp_record_list_place(lines, i);
+        PyObject *key = place < 0 ? Py_NewRef(name) : PyUnicode_FromFormat("%U:%ld", name, place);
         PyObject *record = key ? Py_BuildValue("Ny#", key, lines->values[i].data,
                                                (Py_ssize_t)lines->values[i].size)
                                : NULL;
@@ -76,8 +77,8 @@ static PyObject *reader_read(PyObject *object, PyObject *args)
     Py_ssize_t most;
     if (!reader || !PyArg_ParseTuple(args, "n", &most))
         return NULL;
-    usp_lines lines = self->spare;
-    self->spare = (usp_lines){ 0 };
+    usp_record_list lines = self->spare;
+    self->spare = (usp_record_list){ 0 };
     usp_error err;
     PyThreadState *thread = gil_release();
     usp_status st = usp_reader_read_up_to(reader, (size_t)most, USP_FOREVER, &lines, &err);
@@ -85,7 +86,7 @@ static PyObject *reader_read(PyObject *object, PyObject *args)
     PyObject *records = st == USP_OK    ? records_of(&lines)
                         : st == USP_END ? PyList_New(0)
                                         : raise_error(&err);
-    usp_lines_free(&self->spare);
+    usp_record_list_free(&self->spare);
     self->spare = lines;
     return records;
 }

@@ -5,10 +5,9 @@ const usp_codec_ops *usp_codec_ops_of(usp_codec codec)
 {
     static const usp_codec_ops plain = { .name = "plain" };
     static const usp_codec_ops *const table[USP_CODEC_COUNT] = {
-        [USP_CODEC_PLAIN] = &plain,
-        [USP_CODEC_GZIP] = &usp_gzip_ops,
-        [USP_CODEC_LZ4] = &usp_lz4_ops,
-        [USP_CODEC_ZSTD] = &usp_zstd_ops,
+        [USP_CODEC_PLAIN] = &plain,       [USP_CODEC_GZIP] = &usp_gzip_ops,
+        [USP_CODEC_LZ4] = &usp_lz4_ops,   [USP_CODEC_ZSTD] = &usp_zstd_ops,
+        [USP_CODEC_ZLIB] = &usp_zlib_ops,
     };
     return table[codec];
 }

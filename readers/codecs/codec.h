@@ -8,7 +8,7 @@
 #include "readers/codecs/input.h"
 #include "src/core/wire.h"
 
-enum { USP_CODEC_COUNT = USP_CODEC_ZSTD + 1 };
+enum { USP_CODEC_COUNT = USP_CODEC_ZLIB + 1 };
 
 typedef struct usp_codec_ops {
     const char *name;
@@ -32,14 +32,15 @@ typedef struct usp_codec_ops {
     usp_status (*resume)(void *state, usp_parser *saved, usp_error *err);
 } usp_codec_ops;
 
-extern const usp_codec_ops usp_gzip_ops, usp_lz4_ops, usp_zstd_ops;
+extern const usp_codec_ops usp_gzip_ops, usp_lz4_ops, usp_zstd_ops, usp_zlib_ops;
 
 const usp_codec_ops *usp_codec_ops_of(usp_codec codec);
 
 /* Whether a file may have frames of this codec. The zstd command also reads the others' frames. */
 static inline bool usp_codec_may_hold(usp_codec file, usp_codec frame)
 {
-    return frame != USP_CODEC_PLAIN && (frame == file || file == USP_CODEC_ZSTD);
+    return frame != USP_CODEC_PLAIN &&
+           (frame == file || (file == USP_CODEC_ZSTD && frame != USP_CODEC_ZLIB));
 }
 
 /* What the next bytes of a file announce. All zeros is "nothing that we know". */

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "readers/codecs/point.h"
+#include "src/core/tfrecord.h"
 
 enum { SKIPPABLE_HEADER = 8 };
 
@@ -44,7 +45,7 @@ static usp_status pass_padding(usp_decoder *d, usp_error *err)
     return st;
 }
 
-usp_status usp_decoder_start(usp_decoder *d, usp_error *err)
+static usp_status find_by_magic(usp_decoder *d, usp_error *err)
 {
     usp_magic magic;
     usp_status st = usp_magic_read(&d->input, &magic, err);
@@ -60,9 +61,71 @@ usp_status usp_decoder_start(usp_decoder *d, usp_error *err)
     return st;
 }
 
+/* Deflate with a window of at most 32 KiB, and a header that is a multiple of 31 (RFC 1950). */
+static bool starts_like_zlib(const usp_input *in)
+{
+    if (usp_input_ready(in) < 2)
+        return false;
+    const uint8_t *head = usp_input_data(in);
+    return (head[0] & 0x8F) == 8 && (head[0] << 8 | head[1]) % 31 == 0;
+}
+
+/* A frame's length can be any codec's magic, so the 32 bits that check it are asked first. */
+static usp_status find_for_tfrecord(usp_decoder *d, bool growing, usp_error *err)
+{
+    usp_input *in = &d->input;
+    usp_status st = usp_input_fill(in, USP_TFRECORD_HEADER, err);
+    if (st == USP_END && growing)
+        return USP_OK; /* too soon to tell, and too short for a record in any codec */
+    if (st == USP_OK && usp_tfrecord_verify(usp_input_data(in), USP_TFRECORD_LENGTH))
+        return USP_OK;
+    if (st != USP_OK && st != USP_END)
+        return st;
+    st = find_by_magic(d, err);
+    if (st == USP_OK && d->file_codec == USP_CODEC_PLAIN && starts_like_zlib(in))
+        d->file_codec = USP_CODEC_ZLIB;
+    return st;
+}
+
+static usp_status expect(usp_decoder *d, usp_codec codec, usp_error *err)
+{
+    usp_input *in = &d->input;
+    usp_magic magic;
+    usp_status st = usp_input_need(in, 4, "its first header", err); /* which is never shorter */
+    if (st == USP_OK)
+        st = usp_magic_read(in, &magic, err);
+    if (st != USP_OK)
+        return st;
+    bool may_skip = codec == USP_CODEC_LZ4 || codec == USP_CODEC_ZSTD;
+    if (codec == USP_CODEC_ZLIB ? !starts_like_zlib(in)
+                                : magic.codec != codec && !(may_skip && magic.skippable))
+        return usp_input_fail(in, err, "compression is %s, but the file does not start as such",
+                              usp_codec_name(codec));
+    d->file_codec = codec;
+    return USP_OK;
+}
+
+usp_status usp_decoder_start(usp_decoder *d, const usp_source_spec *spec, usp_error *err)
+{
+    switch (spec->compression) {
+    case USP_COMPRESSION_NONE:
+        return USP_OK;
+    case USP_COMPRESSION_GZIP:
+        return expect(d, USP_CODEC_GZIP, err);
+    case USP_COMPRESSION_LZ4:
+        return expect(d, USP_CODEC_LZ4, err);
+    case USP_COMPRESSION_ZSTD:
+        return expect(d, USP_CODEC_ZSTD, err);
+    case USP_COMPRESSION_ZLIB:
+        return expect(d, USP_CODEC_ZLIB, err);
+    default:
+        return spec->tfrecord ? find_for_tfrecord(d, spec->growing, err) : find_by_magic(d, err);
+    }
+}
+
 void usp_decoder_clear(usp_decoder *d)
 {
-    for (usp_codec codec = USP_CODEC_GZIP; codec <= USP_CODEC_ZSTD; codec++) {
+    for (usp_codec codec = USP_CODEC_GZIP; codec <= USP_CODEC_ZLIB; codec++) {
         if (d->states[codec])
             usp_codec_ops_of(codec)->clear(d->states[codec]);
         free(d->states[codec]);
@@ -86,6 +149,8 @@ static usp_status between_frames(usp_decoder *d, usp_error *err)
     usp_input *in = &d->input;
     usp_magic magic;
     usp_status st = usp_input_fill(in, 1, err);
+    if (st == USP_OK && d->file_codec == USP_CODEC_ZLIB)
+        return enter_frame(d, USP_CODEC_ZLIB, err);
     if (st == USP_OK)
         st = usp_magic_read(in, &magic, err);
     if (st != USP_OK)

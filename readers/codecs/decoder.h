@@ -18,7 +18,7 @@ typedef struct usp_decoder {
 } usp_decoder;
 
 /* Finds the file's codec. */
-usp_status usp_decoder_start(usp_decoder *decoder, usp_error *err);
+usp_status usp_decoder_start(usp_decoder *decoder, const usp_source_spec *spec, usp_error *err);
 void usp_decoder_clear(usp_decoder *decoder);
 
 /* Moves a decoder that has just started, over a regular file, to the point. */

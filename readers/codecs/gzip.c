@@ -1,5 +1,6 @@
 /* zlib parses a member's header. The data is then inflated raw and the trailer is checked here, so
- * that a member entered at an access point takes the same path as one read from its start. */
+ * that a member entered at an access point takes the same path as one read from its start.
+ * A zlib stream is a member with another header and trailer. */
 #define ZLIB_CONST
 #include <zlib.h>
 
@@ -9,7 +10,8 @@ enum {
     WINDOW = 32 << 10,
     RAW_MODE = -MAX_WBITS,
     GZIP_MODE = MAX_WBITS + 16,
-    TRAILER = 8,
+    GZIP_TRAILER = 8,
+    ZLIB_TRAILER = 4,
     SLICE = 1 << 20, /* zlib's counts are 32-bit, and the CRC should find its bytes in the cache */
     /* The parts of z_stream.data_type. */
     SPARE_BITS = 63,
@@ -22,13 +24,14 @@ typedef enum gzip_stage { BEFORE_MEMBER, IN_HEADER, IN_DATA, IN_TRAILER } gzip_s
 /* With the window, all that a member needs to go on from a boundary between deflate blocks. */
 typedef struct gzip_progress {
     uint64_t length;
-    uint32_t crc;
+    uint32_t check;     /* CRC-32, or Adler-32 in a zlib stream */
     uint8_t spare_bits; /* at the top of last_byte, and not yet used */
     uint8_t last_byte;
 } gzip_progress;
 
 typedef struct gzip_state {
     z_stream z;
+    bool is_zlib;
     bool has_stream;
     bool at_boundary;
     gzip_stage stage;
@@ -42,7 +45,7 @@ static usp_status restart(gzip_state *s, int mode, gzip_stage stage, usp_error *
     s->has_stream = true;
     s->at_boundary = false;
     s->stage = stage;
-    s->progress = (gzip_progress){ 0 };
+    s->progress = (gzip_progress){ .check = s->is_zlib ? 1 : 0 };
     return USP_OK;
 }
 
@@ -61,7 +64,7 @@ static usp_status inflate_some(gzip_state *s, usp_input *in, uint8_t *out, size_
 
     gzip_progress *progress = &s->progress;
     progress->length += *size;
-    progress->crc = (uint32_t)crc32(progress->crc, out, (uInt)*size);
+    progress->check = (uint32_t)(s->is_zlib ? adler32 : crc32)(progress->check, out, (uInt)*size);
     progress->spare_bits = (uint8_t)(s->z.data_type & SPARE_BITS);
     if (s->z.avail_in < given)
         progress->last_byte = s->z.next_in[-1];
@@ -75,22 +78,36 @@ static usp_status inflate_some(gzip_state *s, usp_input *in, uint8_t *out, size_
         return USP_OK;
     }
     if (code != Z_OK && code != Z_BUF_ERROR)
-        return usp_input_fail(in, err, "damaged gzip data: %s", s->z.msg ? s->z.msg : zError(code));
+        return usp_input_fail(in, err, "damaged %s data: %s", s->is_zlib ? "zlib" : "gzip",
+                              s->z.msg ? s->z.msg : zError(code));
     if (boundary)
         return s->stage == IN_HEADER ? restart(s, RAW_MODE, IN_DATA, err) : USP_OK;
-    return code == Z_BUF_ERROR ? usp_input_need(in, 1, "a gzip member", err) : USP_OK;
+    const char *what = s->is_zlib ? "a zlib stream" : "a gzip member";
+    return code == Z_BUF_ERROR ? usp_input_need(in, 1, what, err) : USP_OK;
 }
 
-static usp_status check_trailer(gzip_state *s, usp_input *in, usp_error *err)
+static usp_status check_gzip_trailer(gzip_state *s, usp_input *in, usp_error *err)
 {
-    usp_status st = usp_input_need(in, TRAILER, "a gzip member's trailer", err);
+    usp_status st = usp_input_need(in, GZIP_TRAILER, "a gzip member's trailer", err);
     if (st != USP_OK)
         return st;
-    if (usp_input_u32(in, 0) != s->progress.crc)
+    if (usp_input_u32(in, 0) != s->progress.check)
         return usp_input_fail(in, err, "damaged gzip data: %s", "the checksum is wrong");
     if (usp_input_u32(in, 4) != (uint32_t)s->progress.length)
         return usp_input_fail(in, err, "damaged gzip data: %s", "the length is wrong");
-    usp_input_take(in, TRAILER);
+    usp_input_take(in, GZIP_TRAILER);
+    s->stage = BEFORE_MEMBER;
+    return USP_END;
+}
+
+static usp_status check_zlib_trailer(gzip_state *s, usp_input *in, usp_error *err)
+{
+    usp_status st = usp_input_need(in, ZLIB_TRAILER, "a zlib stream's trailer", err);
+    if (st != USP_OK)
+        return st;
+    if (__builtin_bswap32(usp_input_u32(in, 0)) != s->progress.check)
+        return usp_input_fail(in, err, "damaged zlib data: %s", "the checksum is wrong");
+    usp_input_take(in, ZLIB_TRAILER);
     s->stage = BEFORE_MEMBER;
     return USP_END;
 }
@@ -100,9 +117,9 @@ static usp_status gzip_step(void *state, usp_input *in, uint8_t *out, size_t cap
 {
     gzip_state *s = state;
     if (s->stage == BEFORE_MEMBER)
-        return restart(s, GZIP_MODE, IN_HEADER, err);
+        return restart(s, s->is_zlib ? MAX_WBITS : GZIP_MODE, IN_HEADER, err);
     if (s->stage == IN_TRAILER)
-        return check_trailer(s, in, err);
+        return s->is_zlib ? check_zlib_trailer(s, in, err) : check_gzip_trailer(s, in, err);
     return inflate_some(s, in, out, capacity, size, err);
 }
 
@@ -116,7 +133,7 @@ static void gzip_save(void *state, usp_writer *out)
 {
     gzip_state *s = state;
     usp_put_u64(out, s->progress.length);
-    usp_put_u32(out, s->progress.crc);
+    usp_put_u32(out, s->progress.check);
     usp_put_u8(out, s->progress.spare_bits);
     usp_put_u8(out, s->progress.last_byte);
 
@@ -134,7 +151,7 @@ static void gzip_save(void *state, usp_writer *out)
 static const uint8_t *parse(usp_parser *saved, gzip_progress *progress, size_t *size)
 {
     progress->length = usp_get_at_most(saved, INT64_MAX);
-    progress->crc = usp_get_u32(saved);
+    progress->check = usp_get_u32(saved);
     progress->spare_bits = usp_get_u8(saved);
     progress->last_byte = usp_get_u8(saved);
     const uint8_t *window = usp_get_blob(saved, size);
@@ -178,6 +195,25 @@ const usp_codec_ops usp_gzip_ops = {
     .state_size = sizeof(gzip_state),
     .clear = gzip_clear,
     .step = gzip_step,
+    .can_save = gzip_can_save,
+    .save = gzip_save,
+    .check = gzip_check,
+    .resume = gzip_resume,
+};
+
+static usp_status zlib_step(void *state, usp_input *in, uint8_t *out, size_t capacity, size_t *size,
+                            usp_error *err)
+{
+    ((gzip_state *)state)->is_zlib = true;
+    return gzip_step(state, in, out, capacity, size, err);
+}
+
+const usp_codec_ops usp_zlib_ops = {
+    .name = "zlib",
+    .point_spacing = 128 << 10,
+    .state_size = sizeof(gzip_state),
+    .clear = gzip_clear,
+    .step = zlib_step,
     .can_save = gzip_can_save,
     .save = gzip_save,
     .check = gzip_check,

@@ -76,6 +76,7 @@ usp_status usp_input_need(usp_input *in, size_t size, const char *what, usp_erro
     if (st != USP_END)
         return st;
     usp_input_take(in, usp_input_ready(in));
+    in->cut_short = true;
     return usp_input_fail(in, err, "the file is cut short inside %s", what);
 }
 

@@ -17,6 +17,7 @@ typedef struct usp_input {
 
     bool hurried;    /* the caller has bytes to return, so a pipe gives USP_ETIMEOUT, not a wait */
     bool ended;      /* a pipe has reported its end */
+    bool cut_short;  /* the error was that the file ends too soon */
     uint64_t offset; /* in the file, of the next byte to be taken */
     size_t at;       /* the same byte in `buffer` */
     usp_buffer buffer;

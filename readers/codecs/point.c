@@ -77,3 +77,47 @@ usp_status usp_point_read(usp_parser *in, usp_point **out, usp_error *err)
     *out = point;
     return USP_OK;
 }
+
+static usp_point **points_of(const usp_point_trail *trail, size_t *count)
+{
+    *count = trail->points.size / sizeof(usp_point *);
+    return (usp_point **)trail->points.data;
+}
+
+bool usp_point_trail_add(usp_point_trail *trail, usp_point *point)
+{
+    size_t count;
+    usp_point **points = points_of(trail, &count);
+    if (count && points[count - 1] == point)
+        return true;
+    if (!usp_buffer_append(&trail->points, &point, sizeof(usp_point *)))
+        return false;
+    usp_point_ref(point);
+    return true;
+}
+
+void usp_point_trail_advance(usp_point_trail *trail, uint64_t offset)
+{
+    size_t count, old = 0;
+    usp_point **points = points_of(trail, &count);
+    while (old + 1 < count && usp_point_offset(points[old + 1]) <= offset)
+        usp_point_unref(points[old++]);
+    trail->points.size -= old * sizeof(usp_point *);
+    if (old)
+        memmove(points, points + old, trail->points.size);
+}
+
+usp_point *usp_point_trail_first(const usp_point_trail *trail)
+{
+    size_t count;
+    return points_of(trail, &count)[0];
+}
+
+void usp_point_trail_clear(usp_point_trail *trail)
+{
+    size_t count;
+    usp_point **points = points_of(trail, &count);
+    for (size_t i = 0; i < count; i++)
+        usp_point_unref(points[i]);
+    usp_buffer_clear(&trail->points);
+}

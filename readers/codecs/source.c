@@ -13,7 +13,8 @@ enum { SKIP_STEP = 64 << 10 };
 struct usp_source {
     usp_decoder decoder;
     usp_recoder *recoder; /* NULL for no conversion */
-    usp_status status;    /* once it is not USP_OK, every read returns it */
+    bool growing;
+    usp_status status; /* once it is not USP_OK, every read returns it */
     usp_error error;
     char name[];
 };
@@ -21,7 +22,7 @@ struct usp_source {
 usp_status usp_codec_sniff(const char *name, int fd, int64_t size, usp_codec *out, usp_error *err)
 {
     usp_decoder decoder = { .input = { .name = name, .fd = fd, .size = size } };
-    usp_status st = usp_decoder_start(&decoder, err);
+    usp_status st = usp_decoder_start(&decoder, &(usp_source_spec){ 0 }, err);
     *out = decoder.file_codec;
     usp_decoder_clear(&decoder);
     return st;
@@ -84,6 +85,7 @@ usp_status usp_source_open_at(const usp_source_spec *spec, usp_point *point, uin
         return usp_no_memory(err);
     }
     memcpy(source->name, spec->name, name_size);
+    source->growing = spec->growing;
     source->decoder.input = (usp_input){
         .name = source->name, .fd = spec->fd, .size = spec->size, .cancel = spec->cancel
     };
@@ -92,9 +94,13 @@ usp_status usp_source_open_at(const usp_source_spec *spec, usp_point *point, uin
     if (spec->encoding)
         st = usp_recoder_new(spec->encoding, &source->recoder, err);
     if (st == USP_OK)
-        st = usp_decoder_start(&source->decoder, err);
-    if (st == USP_OK)
+        st = usp_decoder_start(&source->decoder, spec, err);
+    if (st == USP_OK) {
         st = move_to(source, point, offset, err);
+    } else if (usp_source_cut_short(source) && offset == 0) {
+        source->status = USP_END;
+        st = USP_OK;
+    }
     if (st != USP_OK) {
         usp_source_free(source);
         return st;
@@ -135,7 +141,7 @@ usp_status usp_source_read(usp_source *source, void *buffer, size_t capacity, si
 
     if (*size)
         return USP_OK;
-    if (source->status == USP_END)
+    if (source->status == USP_END || usp_source_cut_short(source))
         return usp_fail(err, USP_END, "the file has ended");
     return usp_repeat(err, &source->error);
 }
@@ -148,6 +154,25 @@ usp_codec usp_source_codec(const usp_source *source)
 usp_point *usp_source_point(const usp_source *source)
 {
     return source->decoder.point;
+}
+
+bool usp_source_cut_short(const usp_source *source)
+{
+    return source->growing && source->decoder.input.cut_short;
+}
+
+uint64_t usp_source_jump(usp_source *source, uint64_t count)
+{
+    usp_decoder *decoder = &source->decoder;
+    usp_input *in = &decoder->input;
+    if (source->recoder || usp_input_is_pipe(in) || decoder->file_codec != USP_CODEC_PLAIN ||
+        source->status != USP_OK)
+        return 0;
+    if (count > (uint64_t)in->size - in->offset)
+        count = (uint64_t)in->size - in->offset;
+    usp_input_seek(in, in->offset + count);
+    decoder->offset += count;
+    return count;
 }
 
 uint64_t usp_source_consumed(const usp_source *source)

@@ -12,4 +12,5 @@ libcore_la_SOURCES += \
 	src/core/random.c src/core/random.h \
 	src/core/sync.c src/core/sync.h \
 	src/core/tensor.h src/core/tensor_util.c \
+	src/core/tfrecord.h \
 	src/core/wire.c src/core/wire.h

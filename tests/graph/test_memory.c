@@ -217,7 +217,7 @@ static void read_through_a_queue(usp_graph *g, const usp_tensor *name)
                                   .components = &(usp_component){ .dtype = USP_STRING },
                                   .component_count = 1 };
     usp_value *names = usp_graph_queue(g, &options), *lines = usp_graph_queue(g, &options);
-    usp_value *reader = usp_text_line_reader(names, NULL);
+    usp_value *reader = usp_file_reader(names, NULL);
     usp_run steps[] = {
         { .targets = USP_LIST(usp_enqueue_many(names, USP_LIST(usp_constant(g, name)))) },
         { .targets = USP_LIST(usp_enqueue(lines, USP_LIST(usp_output_of(usp_read(reader), 1)))) },

@@ -55,8 +55,7 @@ static void lines_come_with_keys_and_counters(void **state)
     (void)state;
     const char *a = scratch_text("a", "head\n1\r\n\n3\n"), *b = scratch_text("b", "head\n4\n5");
     usp_value *names = string_queue(0);
-    usp_value *reader =
-        usp_text_line_reader(names, &(usp_reader_options){ .skip_header_lines = 1 });
+    usp_value *reader = usp_file_reader(names, &(usp_reader_options){ .skip_header_lines = 1 });
     usp_value *one = usp_read(reader), *some = usp_read_up_to(reader, 5);
     assert_string_equal(type_of(one), "string[]");
     assert_string_equal(type_of(lines_of(some)), "string[?]");
@@ -79,7 +78,7 @@ static void lines_come_with_keys_and_counters(void **state)
 static void a_failed_run_gives_its_records_back(void **state)
 {
     (void)state;
-    usp_value *names = string_queue(0), *reader = usp_text_line_reader(names, NULL);
+    usp_value *names = string_queue(0), *reader = usp_file_reader(names, NULL);
     usp_value *one = usp_read(reader), *four = usp_read_up_to(reader, 4);
     fill(names, STRINGS(scratch_text("a", "1\n2\n3\n4\n5\n6\n"), scratch_text("b", "7\n")), true);
     fail_after(four);
@@ -99,7 +98,7 @@ static void a_failed_run_gives_its_records_back(void **state)
 static void a_state_goes_on_in_another_session(void **state)
 {
     (void)state;
-    usp_value *names = string_queue(0), *reader = usp_text_line_reader(names, NULL);
+    usp_value *names = string_queue(0), *reader = usp_file_reader(names, NULL);
     usp_value *one = usp_read(reader), *two = usp_read_up_to(reader, 2);
     fill(names, STRINGS(scratch_text("a", "1\n2\n3\n4\n5\n")), true);
     assert_strings(lines_of(one), "1|");
@@ -113,7 +112,7 @@ static void a_state_goes_on_in_another_session(void **state)
     assert_ok(usp_session_new(graph, &session, &test_err));
     assert_counters(reader, 0, 0);
     assert_fails(RUN(usp_restore_state(reader, damaged)), USP_EDATA, "restore_state");
-    usp_value *other = usp_text_line_reader(names, &(usp_reader_options){ .encoding = "latin1" });
+    usp_value *other = usp_file_reader(names, &(usp_reader_options){ .encoding = "latin1" });
     assert_fails(RUN(usp_restore_state(other, saved)), USP_EMISMATCH, "encoding is 'latin1'");
     for (int round = 0; round < 2; round++) {
         assert_ok(RUN(usp_restore_state(reader, saved)));
@@ -129,15 +128,14 @@ static void a_state_goes_on_in_another_session(void **state)
 static void mistakes_are_refused(void **state)
 {
     (void)state;
-    usp_value *names = string_queue(0), *reader = usp_text_line_reader(names, NULL);
+    usp_value *names = string_queue(0), *reader = usp_file_reader(names, NULL);
     usp_value *ints = usp_graph_queue(
         graph, &(usp_queue_options){ .size = sizeof(usp_queue_options),
                                      .components = &(usp_component){ .dtype = USP_INT32 },
                                      .component_count = 1 });
-    assert_refused(usp_text_line_reader(ints, NULL), "must be one string[], but is int32[]");
-    assert_refused(usp_text_line_reader(names, &(usp_reader_options){ .max_record = -1 }),
-                   "max_record");
-    assert_refused(usp_read(names), "is not a text_line_reader");
+    assert_refused(usp_file_reader(ints, NULL), "must be one string[], but is int32[]");
+    assert_refused(usp_file_reader(names, &(usp_reader_options){ .max_record = -1 }), "max_record");
+    assert_refused(usp_read(names), "is not a file_reader");
     assert_refused(usp_dequeue(reader), "is not a queue");
     assert_refused(usp_read_up_to(reader, 0), "at least one record");
     assert_refused(usp_restore_state(reader, usp_read_up_to(reader, 1)),
@@ -195,7 +193,7 @@ static usp_value *silent_reader(int ends[2])
     snprintf(path, sizeof path, "/proc/self/fd/%d", ends[0]);
     usp_value *names = string_queue(0);
     fill(names, STRINGS(path), true);
-    return usp_text_line_reader(names, NULL);
+    return usp_file_reader(names, NULL);
 }
 
 static void closing_the_session_ends_reads_and_closes_files(void **state)
@@ -203,8 +201,7 @@ static void closing_the_session_ends_reads_and_closes_files(void **state)
     (void)state;
     int before = open_files(), ends[2];
     usp_run reads[] = { { .targets = USP_LIST(usp_read(silent_reader(ends))) },
-                        { .targets =
-                              USP_LIST(usp_read(usp_text_line_reader(string_queue(0), NULL))) } };
+                        { .targets = USP_LIST(usp_read(usp_file_reader(string_queue(0), NULL))) } };
     call calls[4];
     for (int i = 0; i < 4; i++)
         call_start_blocked(&calls[i], run_forever, &reads[i % 2]);
@@ -248,8 +245,8 @@ static usp_value *start_input(usp_coordinator *c, const usp_tensor *paths)
     options.min_after_dequeue = 0;
     options.components = &(usp_component){ USP_STRING, 1, { USP_ANY } };
     usp_value *batches = usp_graph_queue(graph, &options);
-    usp_value *one = usp_read(usp_text_line_reader(names, NULL));
-    usp_value *some = usp_read_up_to(usp_text_line_reader(names, NULL), 20);
+    usp_value *one = usp_read(usp_file_reader(names, NULL));
+    usp_value *some = usp_read_up_to(usp_file_reader(names, NULL), 20);
 
     fill(files, paths, true);
     usp_session_set_timeout(session, 0); /* which runners ignore */
@@ -328,7 +325,7 @@ static void runners_end_at_a_stop_or_a_close(void **state)
     usp_coordinator *c = NULL;
     int ends[2];
     assert_ok(usp_coordinator_new(&c, &test_err));
-    usp_value *out = string_queue(1), *idle = usp_text_line_reader(string_queue(0), NULL);
+    usp_value *out = string_queue(1), *idle = usp_file_reader(string_queue(0), NULL);
     assert_ok(START(2, usp_enqueue(out, USP_LIST(usp_read(silent_reader(ends)))),
                     usp_enqueue(out, USP_LIST(usp_read(idle)))));
     assert_fails(usp_coordinator_join(c, 10, &test_err), USP_ETIMEOUT, "4 threads");

@@ -19,7 +19,7 @@ static inline usp_reader *reader_of(const char *const *paths, const usp_reader_o
     while (paths[count])
         count++;
     usp_reader *reader;
-    assert_ok(usp_text_line_reader_of_files(paths, count, options, &reader, &test_err));
+    assert_ok(usp_reader_of_files(paths, count, options, &reader, &test_err));
     return reader;
 }
 
@@ -37,7 +37,7 @@ static inline usp_status describe_read(usp_reader *reader, size_t most, usp_buff
         [USP_EINVAL] = "<invalid>",
         [USP_ECANCELLED] = "<cancelled>",
     };
-    usp_lines lines = { 0 };
+    usp_record_list lines = { 0 };
     usp_status st = most == 1 ? usp_reader_read(reader, 0, &lines, &test_err)
                               : usp_reader_read_up_to(reader, most, 0, &lines, &test_err);
     assert_in_range(lines.count, st == USP_OK ? 1 : 0, st == USP_OK ? most : 0);
@@ -45,14 +45,14 @@ static inline usp_status describe_read(usp_reader *reader, size_t most, usp_buff
         append(out, names[st], strlen(names[st]));
     for (size_t i = 0; i < lines.count; i++) {
         char key[4096];
-        assert_in_range(usp_lines_key(&lines, i, key, sizeof key), 1, sizeof key - 1);
+        assert_in_range(usp_record_list_key(&lines, i, key, sizeof key), 1, sizeof key - 1);
         assert_int_equal(lines.values[i].data[lines.values[i].size], '\0');
         append(out, usp_file_base_name(key), strlen(usp_file_base_name(key)));
         append(out, "=", 1);
         append(out, lines.values[i].data, lines.values[i].size);
         append(out, "|", 1);
     }
-    usp_lines_free(&lines);
+    usp_record_list_free(&lines);
     return st;
 }
 

@@ -66,7 +66,7 @@ static void test_long_files_and_lines_come_whole_and_in_full_reads(void **state)
                             compressed_file("lz4", VARIANT_LZ4_LINKED, text.data, text.size, 0),
                             NULL };
     usp_reader *reader = reader_of(paths, &(usp_reader_options){ .skip_header_lines = HEADER });
-    usp_lines lines = { 0 };
+    usp_record_list lines = { 0 };
     for (size_t file = 0; file < 2; file++) {
         const uint8_t *at = text.data, *end = text.data + text.size;
         int64_t line = 1;
@@ -75,7 +75,7 @@ static void test_long_files_and_lines_come_whole_and_in_full_reads(void **state)
         while (at < end) {
             assert_ok(usp_reader_read_up_to(reader, MOST, 0, &lines, &test_err));
             assert_string_equal(lines.name, paths[file]);
-            assert_int_equal(lines.first_line, line);
+            assert_int_equal(usp_record_list_place(&lines, 0), line);
             for (size_t i = 0; i < lines.count; i++, line++) {
                 size_t size = (size_t)((const uint8_t *)rawmemchr(at, '\n') - at);
                 assert_int_equal(lines.values[i].size, size);
@@ -88,7 +88,7 @@ static void test_long_files_and_lines_come_whole_and_in_full_reads(void **state)
     assert_read(reader, 1, "<end>");
     usp_reader_free(reader);
     assert_string_equal(lines.name, paths[1]);
-    usp_lines_free(&lines);
+    usp_record_list_free(&lines);
     usp_buffer_clear(&text);
 }
 
@@ -220,7 +220,7 @@ static void test_a_callback_may_time_out_fail_or_end_and_go_on(void **state)
     static const usp_status statuses[] = { USP_ETIMEOUT, USP_OK, USP_EIO, USP_END, USP_OK, USP_OK };
     script s = { .statuses = statuses, .path = scratch_text("a", "1\n") };
     usp_reader *reader;
-    assert_ok(usp_text_line_reader_new(follow_script, &s, NULL, &reader, &test_err));
+    assert_ok(usp_reader_new(follow_script, &s, NULL, &reader, &test_err));
     assert_read(reader, 9, "<timeout>");
     assert_read(reader, 9, "a:1=1|");
     assert_int_equal(s.last_index, 0);
@@ -259,9 +259,9 @@ typedef struct waiting_read {
 static void *read_forever(void *argument)
 {
     waiting_read *w = argument;
-    usp_lines lines = { 0 };
+    usp_record_list lines = { 0 };
     w->status = usp_reader_read(w->reader, USP_FOREVER, &lines, NULL);
-    usp_lines_free(&lines);
+    usp_record_list_free(&lines);
     return NULL;
 }
 
@@ -272,12 +272,12 @@ static void test_a_waiting_callback_holds_up_only_reads(void **state)
     sem_init(&g.entered, 0, 0);
     sem_init(&g.open, 0, 0);
     waiting_read w;
-    assert_ok(usp_text_line_reader_new(wait_at_gate, &g, NULL, &w.reader, &test_err));
+    assert_ok(usp_reader_new(wait_at_gate, &g, NULL, &w.reader, &test_err));
     assert_int_equal(pthread_create(&w.thread, NULL, read_forever, &w), 0);
     sem_wait(&g.entered);
 
     usp_bytes saved;
-    usp_lines lines = { 0 };
+    usp_record_list lines = { 0 };
     usp_reader_reset(w.reader);
     assert_ok(usp_reader_serialize_state(w.reader, &saved, &test_err));
     assert_fails(usp_reader_restore_state(w.reader, saved.data, saved.size, &test_err), USP_ESTATE,
@@ -289,7 +289,7 @@ static void test_a_waiting_callback_holds_up_only_reads(void **state)
     assert_int_equal(w.status, USP_OK);
     assert_read(w.reader, 1, "a:2=2|");
     usp_bytes_free(&saved);
-    usp_lines_free(&lines);
+    usp_record_list_free(&lines);
     usp_reader_free(w.reader);
 }
 
@@ -305,11 +305,11 @@ static void test_endless_empty_files_respect_the_timeout(void **state)
 {
     (void)state;
     usp_reader *reader;
-    usp_lines lines = { 0 };
+    usp_record_list lines = { 0 };
     void *path = (void *)scratch_text("empty", "");
-    assert_ok(usp_text_line_reader_new(always_name, path, NULL, &reader, &test_err));
+    assert_ok(usp_reader_new(always_name, path, NULL, &reader, &test_err));
     assert_fails(usp_reader_read(reader, 5, &lines, &test_err), USP_ETIMEOUT, "no records");
-    usp_lines_free(&lines);
+    usp_record_list_free(&lines);
     usp_reader_free(reader);
 }
 
@@ -361,17 +361,17 @@ static void *share(void *argument)
 {
     sharing *s = argument;
     size_t most = 1 + 13 * (size_t)s->threads++;
-    usp_lines lines = { 0 };
+    usp_record_list lines = { 0 };
     usp_status st;
     while ((st = usp_reader_read_up_to(s->reader, most, USP_FOREVER, &lines, NULL)) == USP_OK) {
         for (size_t i = 0; i < lines.count; i++) {
             long number = strtol(lines.values[i].data, NULL, 10);
-            s->faults += number + 1 != lines.first_line + (int64_t)i;
+            s->faults += number + 1 != usp_record_list_place(&lines, i);
             s->seen[number]++;
         }
     }
     s->faults += st != USP_END;
-    usp_lines_free(&lines);
+    usp_record_list_free(&lines);
     return NULL;
 }
 
@@ -385,7 +385,7 @@ static void test_threads_share_a_reader(void **state)
         append(&text, line, (size_t)snprintf(line, sizeof line, "%20d\n", i));
     }
     s.path = compressed_file("shared", VARIANT_GZIP, text.data, text.size, 30000);
-    assert_ok(usp_text_line_reader_new(name_shared, &s, NULL, &s.reader, &test_err));
+    assert_ok(usp_reader_new(name_shared, &s, NULL, &s.reader, &test_err));
     pthread_t threads[THREADS];
     for (int i = 0; i < THREADS; i++)
         assert_int_equal(pthread_create(&threads[i], NULL, share, &s), 0);
@@ -418,10 +418,9 @@ static void test_wrong_calls(void **state)
     };
     usp_reader *reader;
     for (size_t i = 0; i < sizeof cases / sizeof *cases; i++)
-        assert_fails(usp_text_line_reader_of_files(NULL, 0, &cases[i].options, &reader, &test_err),
+        assert_fails(usp_reader_of_files(NULL, 0, &cases[i].options, &reader, &test_err),
                      USP_EINVAL, cases[i].message);
-    assert_fails(usp_text_line_reader_new(NULL, NULL, NULL, &reader, &test_err), USP_EINVAL,
-                 "callback");
+    assert_fails(usp_reader_new(NULL, NULL, NULL, &reader, &test_err), USP_EINVAL, "callback");
     assert_null(reader);
 
     reader = reader_of((const char *[]){ NULL }, NULL);
@@ -430,11 +429,19 @@ static void test_wrong_calls(void **state)
     usp_reader_free(reader);
 
     char key[5];
-    usp_lines lines = { .count = 2, .name = "name", .first_line = 9 };
-    assert_int_equal(usp_lines_key(&lines, 1, key, sizeof key), strlen("name:10"));
-    assert_string_equal(key, "name");
-    assert_int_equal(usp_lines_key(&lines, 2, key, sizeof key), 0);
+    usp_record_list lines = { 0 };
+    const char *path = scratch_text("name", "1\n2\n3\n4\n5\n6\n7\n8\n9\n10\n");
+    reader =
+        reader_of((const char *[]){ path, NULL }, &(usp_reader_options){ .skip_header_lines = 8 });
+    assert_ok(usp_reader_read_up_to(reader, 2, 0, &lines, &test_err));
+    usp_reader_free(reader);
+    assert_int_equal(usp_record_list_key(&lines, 1, key, sizeof key), strlen(path) + strlen(":10"));
+    assert_memory_equal(key, path, 4);
+    assert_int_equal(key[4], '\0');
+    assert_int_equal(usp_record_list_key(&lines, 2, key, sizeof key), 0);
     assert_string_equal(key, "");
+    assert_int_equal(usp_record_list_place(&lines, 2), -1);
+    usp_record_list_free(&lines);
 }
 
 int main(void)

@@ -15,10 +15,10 @@ static bool fails_now(void)
 static usp_status read_and_restore(const char *path, const char *encoding, const usp_buffer *text)
 {
     usp_reader *reader;
-    usp_lines lines = { 0 };
+    usp_record_list lines = { 0 };
     size_t at = 0;
     usp_reader_options options = { .encoding = encoding };
-    usp_status st = usp_text_line_reader_of_files(&path, 1, &options, &reader, &test_err);
+    usp_status st = usp_reader_of_files(&path, 1, &options, &reader, &test_err);
     while (st == USP_OK) {
         usp_bytes saved = { 0 };
         st = usp_reader_read_up_to(reader, 70, 0, &lines, &test_err);
@@ -34,7 +34,7 @@ static usp_status read_and_restore(const char *path, const char *encoding, const
         usp_bytes_free(&saved);
     }
     assert_true(st != USP_END || at == text->size);
-    usp_lines_free(&lines);
+    usp_record_list_free(&lines);
     usp_reader_free(reader);
     return st;
 }
@@ -68,13 +68,13 @@ static void test_reading_does_not_allocate_for_each_record(void **state)
     usp_buffer text = sample_text(1, 3 << 20);
     const char *paths[] = { scratch_file("plain", text.data, text.size), NULL };
     usp_reader *reader = reader_of(paths, NULL);
-    usp_lines lines = { 0 };
+    usp_record_list lines = { 0 };
     allocations = 0;
     while (usp_reader_read(reader, 0, &lines, &test_err) == USP_OK)
         ;
     assert_true(usp_reader_num_records_produced(reader) > 40000);
     assert_in_range(allocations, 1, 40);
-    usp_lines_free(&lines);
+    usp_record_list_free(&lines);
     usp_reader_free(reader);
     usp_buffer_clear(&text);
 }

@@ -116,10 +116,10 @@ static const char *numbered_file(const char *name, test_variant variant, int cou
 static usp_bytes save_after(const char *const *paths, size_t count)
 {
     usp_reader *reader = reader_of(paths, NULL);
-    usp_lines lines = { 0 };
+    usp_record_list lines = { 0 };
     assert_ok(usp_reader_read_up_to(reader, count, 0, &lines, &test_err));
     usp_bytes saved = save(reader);
-    usp_lines_free(&lines);
+    usp_record_list_free(&lines);
     usp_reader_free(reader);
     return saved;
 }
@@ -237,7 +237,7 @@ static void test_d7_names_taken_since_the_save_are_asked_for_again(void **state)
     const char *paths[] = { scratch_text("a", "1\n2\n"), scratch_text("b", "3\n4\n"),
                             scratch_text("c", "5\n"), NULL };
     usp_reader *reader;
-    assert_ok(usp_text_line_reader_new(name_by_index, paths, NULL, &reader, &test_err));
+    assert_ok(usp_reader_new(name_by_index, paths, NULL, &reader, &test_err));
     assert_read(reader, 1, "a:1=1|");
     usp_reader_reset(reader);
     assert_read(reader, 1, "b:1=3|");
@@ -257,7 +257,7 @@ static void test_d7_names_taken_since_the_save_are_asked_for_again(void **state)
 static void test_fields_are_checked(void **state)
 {
     (void)state;
-    static const usp_format format = { .magic = "USPLINES", .kind = "state", .version = 1 };
+    static const usp_format format = { .magic = "USPREADR", .kind = "state", .version = 1 };
     const char *paths[] = { scratch_text("a", "1\n2\n"), NULL };
     usp_bytes saved = save_after(paths, 1);
     usp_buffer body = { 0 };

@@ -5,15 +5,13 @@
 #include <unspool/reader.h>
 #include <xxhash.h>
 
-#include "readers/cutter.h"
-#include "readers/line_file.h"
+#include "readers/record_file.h"
+#include "readers/record_store.h"
 #include "src/core/error.h"
 #include "src/core/file.h"
 #include "src/core/sync.h"
 
-#define DEFAULT_MAX_RECORD ((uint64_t)256 << 20)
-
-static const usp_format state_format = { .magic = "USPLINES",
+static const usp_format state_format = { .magic = "USPREADR",
                                          .kind = "reader state",
                                          .version = 1 };
 
@@ -25,7 +23,7 @@ typedef struct name_trail {
 
 struct usp_reader {
     /* Fixed once the reader is made. */
-    usp_line_rules rules;
+    usp_record_rules rules;
     char *encoding;
     usp_cancel *cancel;
     usp_next_name *next_name; /* NULL for a list */
@@ -40,7 +38,7 @@ struct usp_reader {
     bool asking; /* a read is in the callback; until it is back, other reads get no turn */
 
     /* Only the thread that has the turn changes these; any may read the atomic ones. */
-    usp_line_file *file;
+    usp_record_file *file;
     name_trail names;
     atomic_bool on_pipe;
     _Atomic int64_t records, work_units;
@@ -48,43 +46,34 @@ struct usp_reader {
 
 static usp_status new_reader(const usp_reader_options *options, usp_reader **out, usp_error *err)
 {
-    const usp_reader_options given = options ? *options : (usp_reader_options){ 0 };
+    usp_record_rules rules;
     *out = NULL;
-    if (given.skip_header_lines < 0)
-        return usp_fail(err, USP_EINVAL, "skip_header_lines must not be negative, but is %" PRId64,
-                        given.skip_header_lines);
-    if (given.max_record < 0 || given.max_record > USP_RECORD_LIMIT)
-        return usp_fail(err, USP_EINVAL, "max_record must be from 0 to %" PRId64 ", not %" PRId64,
-                        USP_RECORD_LIMIT, given.max_record);
-    usp_status st = given.encoding ? usp_encoding_check(given.encoding, err) : USP_OK;
+    usp_status st = usp_record_rules_init(&rules, options, err);
     if (st != USP_OK)
         return st;
 
+    const char *encoding = rules.options.encoding;
     usp_reader *reader = calloc(1, sizeof *reader);
     if (!reader)
         return usp_no_memory(err);
     pthread_mutex_init(&reader->mutex, NULL);
     usp_cond_init(&reader->changed);
-    reader->encoding = given.encoding ? strdup(given.encoding) : NULL;
-    bool copied = reader->encoding || !given.encoding;
+    reader->encoding = encoding ? strdup(encoding) : NULL;
+    bool copied = reader->encoding || !encoding;
     st = copied ? usp_cancel_new(true, &reader->cancel, err) : usp_no_memory(err);
     if (st != USP_OK) {
         usp_reader_free(reader);
         return st;
     }
-    reader->rules = (usp_line_rules){
-        .header_lines = (uint64_t)given.skip_header_lines,
-        .max_record = given.max_record ? (uint64_t)given.max_record : DEFAULT_MAX_RECORD,
-        .encoding = reader->encoding,
-        .cancel = reader->cancel,
-    };
+    reader->rules = rules;
+    reader->rules.options.encoding = reader->encoding;
+    reader->rules.cancel = reader->cancel;
     *out = reader;
     return USP_OK;
 }
 
-usp_status usp_text_line_reader_new(usp_next_name *next_name, void *context,
-                                    const usp_reader_options *options, usp_reader **out,
-                                    usp_error *err)
+usp_status usp_reader_new(usp_next_name *next_name, void *context,
+                          const usp_reader_options *options, usp_reader **out, usp_error *err)
 {
     *out = NULL;
     if (!next_name)
@@ -97,9 +86,8 @@ usp_status usp_text_line_reader_new(usp_next_name *next_name, void *context,
     return st;
 }
 
-usp_status usp_text_line_reader_of_files(const char *const *paths, size_t path_count,
-                                         const usp_reader_options *options, usp_reader **out,
-                                         usp_error *err)
+usp_status usp_reader_of_files(const char *const *paths, size_t path_count,
+                               const usp_reader_options *options, usp_reader **out, usp_error *err)
 {
     usp_reader *reader;
     *out = NULL;
@@ -124,7 +112,7 @@ void usp_reader_free(usp_reader *reader)
 {
     if (!reader)
         return;
-    usp_line_file_free(reader->file);
+    usp_record_file_free(reader->file);
     for (size_t i = 0; reader->paths && i < reader->path_count; i++)
         free(reader->paths[i]);
     free(reader->paths);
@@ -187,11 +175,11 @@ void usp_reader_cancel(usp_reader *reader)
     pthread_mutex_unlock(&reader->mutex);
 }
 
-static void set_file(usp_reader *reader, usp_line_file *file)
+static void set_file(usp_reader *reader, usp_record_file *file)
 {
-    usp_line_file_free(reader->file);
+    usp_record_file_free(reader->file);
     reader->file = file;
-    reader->on_pipe = file && usp_line_file_is_pipe(file);
+    reader->on_pipe = file && usp_record_file_is_pipe(file);
 }
 
 static void extend_trail(name_trail *trail, const char *name)
@@ -233,23 +221,23 @@ static usp_status open_next_file(usp_reader *reader, usp_deadline *deadline, usp
         return st;
 
     extend_trail(&reader->names, name);
-    usp_line_file *file;
-    st = usp_line_file_open(name, &reader->rules, &file, err);
+    usp_record_file *file;
+    st = usp_record_file_open(name, &reader->rules, &file, err);
     if (st == USP_ENOMEM)
         return usp_fail(err, USP_ENOMEM, "%s: out of memory", name);
     set_file(reader, file);
     return st;
 }
 
-static usp_status read_lines(usp_reader *reader, size_t most, usp_deadline *deadline,
-                             usp_line_store *store, usp_error *err)
+static usp_status read_records(usp_reader *reader, size_t most, usp_deadline *deadline,
+                               usp_record_list *out, usp_error *err)
 {
     for (;;) {
         usp_status st = reader->file ? USP_OK : open_next_file(reader, deadline, err);
         if (st != USP_OK)
             return st;
-        st = usp_line_file_take(reader->file, most, store, err);
-        size_t count = usp_line_store_count(store);
+        st = usp_record_file_take(reader->file, most, out, err);
+        size_t count = out->count;
         reader->records += (int64_t)count;
         if (st == USP_END)
             reader->work_units++;
@@ -267,10 +255,9 @@ static usp_status read_lines(usp_reader *reader, size_t most, usp_deadline *dead
 }
 
 usp_status usp_reader_read_up_to(usp_reader *reader, size_t most, int64_t timeout_ms,
-                                 usp_lines *out, usp_error *err)
+                                 usp_record_list *out, usp_error *err)
 {
-    usp_line_store *store = usp_lines_begin(out);
-    if (!store)
+    if (!usp_record_list_begin(out))
         return usp_no_memory(err);
     if (most == 0)
         return usp_fail(err, USP_EINVAL, "a read must ask for at least one record");
@@ -279,14 +266,13 @@ usp_status usp_reader_read_up_to(usp_reader *reader, size_t most, int64_t timeou
     usp_status st = take_reading_turn(reader, &deadline, err);
     if (st != USP_OK)
         return st;
-    st = read_lines(reader, most, &deadline, store, err);
+    st = read_records(reader, most, &deadline, out, err);
     end_turn(reader, false);
-    if (st == USP_OK)
-        usp_lines_publish(out);
     return st;
 }
 
-usp_status usp_reader_read(usp_reader *reader, int64_t timeout_ms, usp_lines *out, usp_error *err)
+usp_status usp_reader_read(usp_reader *reader, int64_t timeout_ms, usp_record_list *out,
+                           usp_error *err)
 {
     return usp_reader_read_up_to(reader, 1, timeout_ms, out, err);
 }
@@ -315,16 +301,10 @@ bool usp_reader_supports_serialize(const usp_reader *reader)
     return !reader->on_pipe;
 }
 
-static const char *encoding_text(const usp_reader *reader)
-{
-    return reader->encoding ? reader->encoding : "";
-}
-
 usp_status usp_reader_serialize_state(usp_reader *reader, usp_bytes *out, usp_error *err)
 {
     usp_writer body = { 0 };
-    usp_put_u64(&body, reader->rules.header_lines);
-    usp_put_text(&body, encoding_text(reader));
+    usp_record_rules_save(&reader->rules, &body);
 
     bool asking = take_turn(reader);
     usp_put_u64(&body, (uint64_t)reader->records);
@@ -332,7 +312,7 @@ usp_status usp_reader_serialize_state(usp_reader *reader, usp_bytes *out, usp_er
     usp_put_u64(&body, reader->names.count);
     usp_put_u64(&body, reader->names.hash);
     usp_put_u8(&body, reader->file != NULL);
-    usp_status st = reader->file ? usp_line_file_save(reader->file, &body, err) : USP_OK;
+    usp_status st = reader->file ? usp_record_file_save(reader->file, &body, err) : USP_OK;
     end_turn(reader, asking);
 
     if (st == USP_OK)
@@ -342,10 +322,8 @@ usp_status usp_reader_serialize_state(usp_reader *reader, usp_bytes *out, usp_er
     return st;
 }
 
-/* All of a state that comes before the open file. */
+/* All of a state between the options and the open file. */
 typedef struct saved_state {
-    uint64_t header_lines;
-    const char *encoding;
     int64_t records, work_units;
     name_trail names;
     uint8_t has_file;
@@ -354,9 +332,7 @@ typedef struct saved_state {
 static saved_state parse_state(usp_parser *in)
 {
     const uint64_t most = INT64_MAX / 2; /* leaves room to count on */
-    saved_state saved = { .header_lines = usp_get_at_most(in, INT64_MAX) };
-    saved.encoding = usp_get_text(in);
-    saved.records = (int64_t)usp_get_at_most(in, most);
+    saved_state saved = { .records = (int64_t)usp_get_at_most(in, most) };
     saved.work_units = (int64_t)usp_get_at_most(in, most);
     saved.names.count = usp_get_at_most(in, most);
     saved.names.hash = usp_get_u64(in);
@@ -365,15 +341,8 @@ static saved_state parse_state(usp_parser *in)
     return saved;
 }
 
-static usp_status check_fit(const usp_reader *reader, const saved_state *saved, usp_error *err)
+static usp_status check_names(const usp_reader *reader, const saved_state *saved, usp_error *err)
 {
-    if (saved->header_lines != reader->rules.header_lines)
-        return usp_fail(err, USP_EMISMATCH,
-                        "skip_header_lines is %" PRIu64 ", but the state was saved with %" PRIu64,
-                        reader->rules.header_lines, saved->header_lines);
-    if (strcmp(saved->encoding, encoding_text(reader)) != 0)
-        return usp_fail(err, USP_EMISMATCH, "encoding is '%s', but the state was saved with '%s'",
-                        encoding_text(reader), saved->encoding);
     if (reader->next_name)
         return USP_OK;
 
@@ -390,14 +359,16 @@ static usp_status check_fit(const usp_reader *reader, const saved_state *saved, 
 
 /* Does all that can fail, and touches nothing in the reader. */
 static usp_status prepare(const usp_reader *reader, const usp_buffer *body, saved_state *saved,
-                          usp_line_file **file, usp_error *err)
+                          usp_record_file **file, usp_error *err)
 {
     usp_parser in = { .at = body->data, .left = body->size };
+    usp_status st = usp_record_rules_match(&reader->rules, &in, err);
     *saved = parse_state(&in);
-    usp_status st = in.failed ? USP_OK : check_fit(reader, saved, err);
+    if (st == USP_OK && !in.failed)
+        st = check_names(reader, saved, err);
     if (st == USP_OK && !in.failed && saved->has_file) {
         const char *name = reader->next_name ? NULL : reader->paths[saved->names.count - 1];
-        st = usp_line_file_restore(&in, name, &reader->rules, file, err);
+        st = usp_record_file_restore(&in, name, &reader->rules, file, err);
     }
     if (st == USP_OK && in.failed)
         return usp_fail(err, USP_EDATA, "restore: damaged reader state: its fields make no sense");
@@ -410,7 +381,7 @@ usp_status usp_reader_restore_state(usp_reader *reader, const void *data, size_t
     usp_buffer body = { 0 };
     uint32_t version;
     saved_state saved;
-    usp_line_file *file = NULL;
+    usp_record_file *file = NULL;
     usp_status st = usp_unseal(&state_format, "restore", data, size, &body, &version, err);
     if (st == USP_OK)
         st = prepare(reader, &body, &saved, &file, err);
@@ -420,7 +391,7 @@ usp_status usp_reader_restore_state(usp_reader *reader, const void *data, size_t
 
     bool asking = take_turn(reader);
     if (asking) {
-        usp_line_file_free(file);
+        usp_record_file_free(file);
         st = usp_fail(err, USP_ESTATE, "cannot restore while a read is waiting for a file name");
     } else {
         set_file(reader, file);
