@@ -15,7 +15,7 @@ static const usp_format format = { "USPLCKPT", "checkpoint", 1 };
 size_t usp_saved_row_size(const usp_saved_row *row, const usp_options *options)
 {
     return ((size_t)(row->shown.total_length - row->shown.done) + options->targets) *
-           usp_step_size(options->tokens);
+           usp_options_step_size(options);
 }
 
 /* Writing. */

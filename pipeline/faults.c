@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "readers/json_field.h"
 #include "readers/tokenizers/unicode.h"
 #include "src/core/error.h"
 
@@ -50,10 +51,8 @@ void usp_fault_explain(const usp_recipe *recipe, const usp_records *records, con
     switch (fault->kind) {
     case USP_FAULT_TOO_LONG:
         usp_options_get(&recipe->options, "max-record", text, sizeof text);
-        usp_error_set(
-            cause, USP_ERECORD,
-            "the record is longer than --max-record %s; raise that, cut it with --split SIZE",
-            text);
+        usp_error_set(cause, USP_ERECORD, "the record is longer than --max-record %s; raise that%s",
+                      text, recipe->options.field ? "" : ", cut it with --split SIZE");
         break;
     case USP_FAULT_BAD_BYTE:
         explain_byte(recipe, fault, cause);
@@ -77,6 +76,46 @@ void usp_fault_explain(const usp_recipe *recipe, const usp_records *records, con
                       ", which is not in the vocabulary %s; add it, or use --split line",
                       recipe->options.vocab);
         break;
+    case USP_FAULT_JSON_NOT_OBJECT:
+        usp_error_set(
+            cause, USP_ERECORD,
+            "not a JSON object; --field needs one object on each line, as `jq -c` writes");
+        break;
+    case USP_FAULT_JSON_BROKEN:
+        usp_error_set(cause, USP_ERECORD, "invalid JSON at byte %u of the line; mend that",
+                      fault->at + 1);
+        break;
+    case USP_FAULT_JSON_CUT:
+        usp_error_set(
+            cause, USP_ERECORD,
+            "the line ends inside its JSON object; --field needs each one whole on a line");
+        break;
+    case USP_FAULT_JSON_DEEP:
+        usp_error_set(cause, USP_ERECORD, "JSON nested over %d deep; flatten it", USP_JSON_DEEPEST);
+        break;
+    case USP_FAULT_JSON_MISSING:
+        usp_error_set(cause, USP_ERECORD, "no field '%s'; name another --field",
+                      recipe->options.field);
+        break;
+    case USP_FAULT_JSON_NOT_STRING:
+        usp_error_set(cause, USP_ERECORD, "the field '%s' is not a string; name another --field",
+                      recipe->options.field);
+        break;
+    case USP_FAULT_JSON_ESCAPE:
+        usp_error_set(
+            cause, USP_ERECORD,
+            "the escape at byte %u of the line is NUL or half a surrogate pair; mend that",
+            fault->at + 1);
+        break;
+    case USP_FAULT_PART_OF_STEP:
+        usp_error_set(cause, USP_ERECORD,
+                      "the line has %u number%s, but a step has %" PRId64 "; name other --values",
+                      fault->at, fault->at == 1 ? "" : "s", recipe->options.values);
+        break;
+    case USP_FAULT_CUT_IN_LINE:
+        usp_error_set(cause, USP_ERECORD,
+                      "--split cuts this line, and so may cut a step of --values; raise it");
+        break;
     default:
         usp_error_set(cause, USP_ERECORD, "'%s' is not %s; use --skip-header for a header", text,
                       fault->kind == USP_FAULT_NOT_INT ? "an integer that fits 32 bits"
@@ -93,10 +132,11 @@ usp_status usp_fault_describe(const usp_corpus *corpus, const usp_parcel *parcel
     name_place(corpus, file, parcel->number_base + usp_parcel_spans(parcel)[fault->record].number,
                fault->line, place, sizeof place);
     usp_fault_explain(corpus->recipe, &parcel->records, fault, &cause);
-    const char *way_on =
-        fault->kind == USP_FAULT_BAD_BYTE ? ", or go on with --on-error skip or replace"
-        : fault->kind == USP_FAULT_NO_EOS ? ""
-                                          : ", or leave such records out with --on-error skip";
+    const char *way_on = fault->kind == USP_FAULT_BAD_BYTE || fault->kind == USP_FAULT_JSON_ESCAPE
+                             ? ", or go on with --on-error skip or replace"
+                         : fault->kind == USP_FAULT_NO_EOS
+                             ? ""
+                             : ", or leave such records out with --on-error skip";
     return usp_fail(err, USP_ERECORD, "%s%s: %s%s", corpus->inputs[file].path, place, cause.message,
                     way_on);
 }

@@ -14,7 +14,7 @@ enum { HASHED_STEPS = 1024, MOST_EMPTY_SHARDS_NAMED = 8, SUSPECT_SKIPS = 1000 };
 uint64_t usp_steps_hash(const usp_recipe *recipe, const void *steps, size_t count, uint64_t seed)
 {
     size_t size =
-        (count < HASHED_STEPS ? count : HASHED_STEPS) * usp_step_size(recipe->options.tokens);
+        (count < HASHED_STEPS ? count : HASHED_STEPS) * usp_options_step_size(&recipe->options);
     return XXH3_64bits_withSeed(steps, size, seed + count);
 }
 
@@ -22,7 +22,7 @@ static uint64_t record_hash(const usp_parcel *parcel, size_t record, const usp_r
 {
     const usp_span *span = &usp_parcel_spans(parcel)[record];
     const uint8_t *steps =
-        parcel->records.steps.data + span->start * usp_step_size(recipe->options.tokens);
+        parcel->records.steps.data + span->start * usp_options_step_size(&recipe->options);
     return usp_steps_hash(recipe, steps, span->length, (parcel->number_base + span->number) << 16);
 }
 

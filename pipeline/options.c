@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <strings.h>
 
-#include "readers/cutter.h"
+#include "readers/records.h"
 #include "src/core/error.h"
 
 typedef enum option_type { COUNT, SIZE, SEED, SWITCH, TEXT, BYTE } option_type;
@@ -261,6 +261,11 @@ bool usp_options_raw(const usp_options *options)
     return options->encoding && strcasecmp(options->encoding, "raw") == 0;
 }
 
+size_t usp_options_step_size(const usp_options *options)
+{
+    return usp_step_size(options->tokens) * (size_t)options->values;
+}
+
 const char *usp_options_conversion(const usp_options *options)
 {
     const char *name = options->encoding;
@@ -288,6 +293,8 @@ usp_status usp_options_take(const usp_options *given, usp_options *out, usp_erro
     }
     if (!usp_options_conversion(out) && !usp_options_raw(out))
         out->encoding = NULL;
+    if (out->field && !out->field[0])
+        out->field = NULL;
     return USP_OK;
 }
 

@@ -16,4 +16,7 @@ const char *usp_options_conversion(const usp_options *options);
 usp_status usp_options_compare(const usp_options *saved, const char *name, const usp_options *other,
                                const char *other_name, usp_error *err);
 
+/* Bytes in one step of a finished sequence. */
+size_t usp_options_step_size(const usp_options *options);
+
 #endif

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 
 #include "pipeline/shards.h"
+#include "readers/json_field.h"
 #include "readers/tokenizers/unicode.h"
 #include "src/core/error.h"
 
@@ -26,6 +27,19 @@ void usp_warn(const usp_recipe *recipe, const char *format, ...)
 static bool needs_vocab(const usp_options *options)
 {
     return options->tokens == USP_TOKENS_CHARS || options->tokens == USP_TOKENS_WORDS;
+}
+
+static const char *conflict_with_field(const usp_options *options)
+{
+    usp_json_path path;
+    if (!usp_json_path_parse(options->field, &path))
+        return "--field takes keys with dots between them, such as meta.text, in at most 255 "
+               "bytes; write a dot in a key as \\.";
+    if (options->split != USP_SPLIT_LINE)
+        return "with --field each line is a record, so it allows no other --split";
+    if (usp_options_raw(options))
+        return "--field needs text; name its --encoding instead of raw";
+    return NULL;
 }
 
 static const char *conflict(const usp_options *options, bool counting)
@@ -58,9 +72,12 @@ static const char *conflict(const usp_options *options, bool counting)
         return "--targets with --tokens ints needs --end-token ID";
     if (options->delimiter > 0x7F && !usp_options_raw(options))
         return "--delimiter must be ASCII, except with --encoding raw";
-    if (options->batch_size > INT32_MAX / options->unroll)
-        return "--batch-size times --unroll must be under 2^31";
-    return NULL;
+    if (options->values > 1 && options->tokens != USP_TOKENS_FLOATS)
+        return "--values is for --tokens floats";
+    if (options->batch_size > INT32_MAX / options->unroll / options->values)
+        return options->values > 1 ? "--batch-size times --unroll times --values must be under 2^31"
+                                   : "--batch-size times --unroll must be under 2^31";
+    return options->field ? conflict_with_field(options) : NULL;
 }
 
 /* A line with a count after its word, say, would silently turn that word into <unk>. */
@@ -165,6 +182,7 @@ usp_status usp_recipe_splitter(const usp_recipe *recipe, usp_splitter *out, usp_
         (usp_splitter){ .rules = recipe->rules,
                         .on_error = recipe->options.on_error,
                         .field = recipe->options.field,
+                        .values = (uint32_t)recipe->options.values,
                         .targets = usp_targets_read(recipe),
                         .end_token = recipe->end_token,
                         .tokenizer = { .kind = usp_tokens_read(recipe), .vocab = recipe->vocab } };

@@ -47,7 +47,7 @@ static usp_status read_again(row_reader *reader, const usp_saved_row *saved, usp
     span->start += (uint32_t)row->done;
     span->length -= (uint32_t)row->done;
     const uint8_t *steps =
-        parcel->records.steps.data + span->start * usp_step_size(recipe->options.tokens);
+        parcel->records.steps.data + span->start * usp_options_step_size(&recipe->options);
     return usp_steps_hash(recipe, steps, span->length, 0) == saved->hash
                ? USP_OK
                : changed(reader, row, err);

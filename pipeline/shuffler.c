@@ -337,7 +337,7 @@ usp_status usp_shuffler_new(const usp_corpus *corpus, usp_reading *reading, usp_
     shuffler->reading = reading;
     shuffler->pool = pool;
     shuffler->first = first;
-    shuffler->step_size = usp_step_size(usp_tokens_read(recipe));
+    shuffler->step_size = usp_step_size(usp_tokens_read(recipe)) * (size_t)recipe->options.values;
     shuffler->pile_count = piles;
     usp_status st = usp_block_queue_new(QUEUE_DEPTH, usp_parcel_release, &shuffler->queue, err);
     if (st == USP_OK)

@@ -54,13 +54,14 @@ usp_status usp_stream_open(const usp_corpus *corpus, const usp_field *states, si
     static const int32_t ignored_target = -100;
     const usp_options *options = &corpus->recipe->options;
     bool floats = options->tokens == USP_TOKENS_FLOATS, bytes = options->tokens == USP_TOKENS_BYTES;
-    const usp_field fields[] = {
-        { .name = "tokens", .dtype = floats ? USP_FLOAT32 : USP_INT32, .from_bytes = bytes },
-        { .name = "targets",
-          .dtype = floats ? USP_FLOAT32 : USP_INT32,
-          .fill = floats ? NULL : &ignored_target,
-          .from_bytes = bytes },
-    };
+    usp_field fields[2] = { { .name = "tokens",
+                              .dtype = floats ? USP_FLOAT32 : USP_INT32,
+                              .rank = options->values > 1,
+                              .shape = { options->values },
+                              .from_bytes = bytes } };
+    fields[1] = fields[0];
+    fields[1].name = "targets";
+    fields[1].fill = floats ? NULL : &ignored_target;
     const char **prefixes = key_prefixes(corpus);
     const usp_saver_options layout = { .size = sizeof layout,
                                        .batch_size = (int64_t)usp_rank_rows(options),
@@ -107,7 +108,7 @@ usp_block usp_stretch_block(usp_stretch *stretch, const usp_recipe *recipe, cons
     const usp_parcel *parcel = stretch->parcel;
     uint64_t epoch = parcel->start.order.epoch;
     arrays[0] = parcel->records.steps.data;
-    arrays[1] = parcel->records.steps.data + usp_step_size(recipe->options.tokens);
+    arrays[1] = parcel->records.steps.data + usp_options_step_size(&recipe->options);
     return (usp_block){ .steps = arrays,
                         .spans = usp_parcel_spans(parcel) + stretch->first,
                         .count = stretch->count,
@@ -208,7 +209,7 @@ static int64_t tokens_held(const usp_stream *stream, size_t shard, const usp_sav
         return held;
     const usp_records *records = &last->parcel->records;
     double taken = (double)(last->first + totals->used) / (double)usp_record_count(records);
-    size_t steps = records->steps.size / usp_step_size(options->tokens);
+    size_t steps = records->steps.size / usp_options_step_size(options);
     return held + (int64_t)((1 - taken) * (double)steps);
 }
 

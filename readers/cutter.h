@@ -44,6 +44,7 @@ typedef struct usp_chunk {
     size_t size;     /* 0 if no record starts in the range */
     uint64_t offset; /* of data[0] in the decoded file */
     usp_tail tail;
+    bool ends_file;        /* known only for a size split */
     uint64_t lines_before; /* line ends passed over on the way to data[0] */
     size_t counted;        /* line ends from data[counted] on belong to the next chunk's count */
     usp_buffer cuts;       /* for a size split: where each whole record ends, as uint32_t */

@@ -41,6 +41,7 @@ void usp_splitter_clear(usp_splitter *splitter)
     usp_tokenizer_clear(&splitter->tokenizer);
     usp_buffer_clear(&splitter->ends);
     usp_buffer_clear(&splitter->mended);
+    usp_buffer_clear(&splitter->decoded);
     usp_buffer_clear(&splitter->word_map);
 }
 
@@ -129,6 +130,12 @@ static void find_bad_byte(const job *work, const uint8_t *text, size_t size, usp
     fault->byte = text[at];
 }
 
+/* With another delimiter, or in a JSON string, an LF in the text is not a line of the file. */
+static bool counts_lines(const usp_splitter *splitter)
+{
+    return splitter->rules.delimiter == '\n' && !splitter->field;
+}
+
 static void note_culprit(const job *work, usp_fault_kind kind, usp_fault *fault)
 {
     const usp_splitter *splitter = work->splitter;
@@ -136,12 +143,76 @@ static void note_culprit(const job *work, usp_fault_kind kind, usp_fault *fault)
     *fault = (usp_fault){ .kind = (uint8_t)kind, .at = (uint32_t)work->out->culprits.size };
     if (kind == USP_FAULT_NO_MEMORY || splitter->on_error != USP_ON_ERROR_STOP)
         return;
-    /* With another delimiter, an LF in the text is not a line of the file. */
-    fault->line =
-        splitter->rules.delimiter == '\n' ? (uint32_t)splitter->tokenizer.culprit_line : 0;
+    fault->line = counts_lines(splitter) ? (uint32_t)splitter->tokenizer.culprit_line : 0;
     fault->byte = (uint8_t)(culprit.size < USP_CULPRIT_SHOWN ? culprit.size : USP_CULPRIT_SHOWN);
     if (!usp_buffer_append(&work->out->culprits, culprit.data, fault->byte))
         fault->kind = USP_FAULT_NO_MEMORY;
+}
+
+/* Whether a record with this fault goes on to the tokenizer. */
+static bool mends(const usp_splitter *splitter, const usp_fault *fault)
+{
+    return splitter->on_error == USP_ON_ERROR_REPLACE &&
+           (fault->kind == USP_FAULT_BAD_BYTE || fault->kind == USP_FAULT_JSON_ESCAPE);
+}
+
+/* Replaces a line with its field. False if the record ends here, with its fault. */
+static inline bool take_field(const job *work, uint8_t **text, size_t *size, bool *ascii,
+                              usp_fault *fault)
+{
+    usp_splitter *splitter = work->splitter;
+    usp_json_found found = { 0 };
+    uint8_t *end = *text + *size, after = *end;
+    if (after >= ' ')
+        *end = '\n';
+    usp_fault_kind kind =
+        usp_buffer_reserve(&splitter->decoded, *size)
+            ? work->find_field(work->path, *text, *size, splitter->decoded.data, &found)
+            : USP_FAULT_NO_MEMORY;
+    if (after >= ' ')
+        *end = after;
+    if (kind != USP_FAULT_NONE) {
+        *fault = (usp_fault){ .kind = (uint8_t)kind, .at = (uint32_t)found.at };
+        fault->mended = mends(splitter, fault);
+        if (!fault->mended)
+            return false;
+    }
+    if (!splitter->keep_blank && usp_is_blank(found.text, found.size, '\n')) {
+        *fault = (usp_fault){ .kind = USP_FAULT_EMPTY };
+        return false;
+    }
+    *text = found.text;
+    *size = found.size;
+    *ascii &= !found.wide;
+    return true;
+}
+
+/* A line that held part of a step would shift every later value to another place in its step. */
+static bool has_whole_steps(const usp_splitter *splitter, const uint8_t *text, size_t size,
+                            usp_fault *fault)
+{
+    uint32_t line = 0, count = 0;
+    for (size_t i = 0; i <= size; i++) {
+        if (i < size && text[i] != '\n') {
+            count += !usp_is_space(text[i]) && (!i || usp_is_space(text[i - 1]));
+            continue;
+        }
+        if (count % splitter->values) {
+            *fault = (usp_fault){ .kind = USP_FAULT_PART_OF_STEP,
+                                  .line = counts_lines(splitter) ? line : 0,
+                                  .at = count };
+            return false;
+        }
+        line++;
+        count = 0;
+    }
+    return true;
+}
+
+static inline size_t steps_in(const usp_splitter *splitter, size_t bytes)
+{
+    size_t items = splitter->tokenizer.kind == USP_TOKENS_BYTES ? bytes : bytes / sizeof(int32_t);
+    return splitter->values > 1 ? items / splitter->values : items;
 }
 
 static inline void tokenize(const job *work, uint8_t *text, size_t size, usp_span *record,
@@ -151,7 +222,7 @@ static inline void tokenize(const job *work, uint8_t *text, size_t size, usp_spa
     usp_buffer *steps = &work->out->steps;
     if (!work->valid)
         find_bad_byte(work, text, size, fault);
-    if (fault->kind && splitter->on_error != USP_ON_ERROR_REPLACE)
+    if (fault->kind && !mends(splitter, fault))
         return;
     if (splitter->rules.split != USP_SPLIT_LINE &&
         (work->crlf || splitter->rules.delimiter != '\n'))
@@ -165,24 +236,32 @@ static inline void tokenize(const job *work, uint8_t *text, size_t size, usp_spa
         size = splitter->mended.size;
     }
 
-    bool ascii = work->ascii || usp_scanner_best()->unusual(text, size) == size;
-    size_t before = steps->size, shift = usp_step_size(splitter->tokenizer.kind) == 1 ? 0 : 2;
+    bool ascii = work->ascii;
+    if (splitter->field && !take_field(work, &text, &size, &ascii, fault))
+        return;
+    ascii = ascii || splitter->tokenizer.kind == USP_TOKENS_BYTES ||
+            usp_scanner_best()->unusual(text, size) == size;
+    size_t before = steps->size;
     usp_fault_kind kind = usp_tokenize(&splitter->tokenizer, text, size, ascii, steps);
     if (kind != USP_FAULT_NONE) {
         note_culprit(work, kind, fault);
         return;
     }
-    size_t count = (steps->size - before) >> shift, ends = has_end_token(splitter);
+    if (splitter->values > 1 && !has_whole_steps(splitter, text, size, fault)) {
+        steps->size = before;
+        return;
+    }
+    size_t count = steps_in(splitter, steps->size - before), ends = has_end_token(splitter);
     size_t length = !count ? 0 : ends ? count + 1 : count - splitter->targets;
     if ((!length && !splitter->keep_blank) || length > INT32_MAX ||
-        steps->size >> shift >= UINT32_MAX) {
+        steps_in(splitter, steps->size) >= UINT32_MAX) {
         *fault = (usp_fault){ .kind = length ? USP_FAULT_TOO_LONG : USP_FAULT_EMPTY };
         steps->size = before;
         return;
     }
     if (ends)
         put_end_token(splitter, steps);
-    record->start = (uint32_t)((before >> shift) - ends);
+    record->start = (uint32_t)(steps_in(splitter, before) - ends);
     record->length = (uint32_t)length;
 }
 
@@ -190,6 +269,15 @@ static inline uint32_t before_cr(const job *work, uint32_t from, uint32_t end)
 {
     return end - (work->crlf && end > from && end < work->size && work->text[end] == '\n' &&
                   work->text[end - 1] == '\r');
+}
+
+/* Whether a size split has cut a line at the start or the end of the record [begin, end). */
+static bool is_cut_in_line(const job *work, uint32_t begin, uint32_t end)
+{
+    const usp_cut_rules *rules = &work->splitter->rules;
+    return rules->split > 0 &&
+           ((work->chunk->offset + begin && work->text[(ptrdiff_t)begin - 1] != rules->delimiter) ||
+            (end < work->size ? work->text[end] != rules->delimiter : !work->chunk->ends_file));
 }
 
 /* Blank lines between paragraphs or JSON objects are not records. */
@@ -220,6 +308,8 @@ static inline bool add_record(const job *work, uint32_t begin, uint32_t end, siz
         fault.kind = USP_FAULT_TOO_LONG;
     else if (blank)
         fault.kind = USP_FAULT_EMPTY;
+    else if (work->splitter->values > 1 && is_cut_in_line(work, begin, begin + span))
+        fault.kind = USP_FAULT_CUT_IN_LINE;
     else
         tokenize(work, text, end - from, &record, &fault);
 
@@ -356,7 +446,12 @@ usp_status usp_split_chunk(usp_splitter *splitter, usp_chunk *chunk, bool by_off
     if (!chunk->size)
         return USP_OK;
 
+    usp_json_path path;
+    if (splitter->field && !usp_json_path_parse(splitter->field, &path))
+        return usp_fail(err, USP_EINVAL, "'%s' is not the name of a field", splitter->field);
     job work = { .splitter = splitter,
+                 .path = &path,
+                 .find_field = usp_json_finder_best(),
                  .chunk = chunk,
                  .out = out,
                  .by_offset = by_offset,
@@ -367,6 +462,7 @@ usp_status usp_split_chunk(usp_splitter *splitter, usp_chunk *chunk, bool by_off
     trim(&chunk->storage);
     trim(&splitter->ends);
     trim(&splitter->mended);
+    trim(&splitter->decoded);
     trim(&splitter->word_map);
     trim(&splitter->tokenizer.normal);
     trim(&splitter->tokenizer.scratch);

@@ -11,7 +11,8 @@
 typedef struct usp_fault {
     uint32_t record;
     uint32_t line; /* of the fault, from the record's first as 0 */
-    /* For a bad byte, its index in the line. For a token, where its text is in `culprits`. */
+    /* For a bad byte or JSON, the index in the line. For a token, where its text is in `culprits`.
+     * For part of a step, the numbers on the line. */
     uint32_t at;
     uint8_t kind; /* usp_fault_kind */
     uint8_t byte; /* the bad byte, or the length of the token's text */
@@ -55,10 +56,11 @@ typedef struct usp_splitter {
     int64_t on_error;
     const char *field; /* if set, a line is a JSON object and the record is this string in it */
     bool keep_blank;   /* blank records are ordinary ones; only for bytes without targets */
+    uint32_t values;   /* in one step of floats; 0 is 1 */
     bool targets;
     int32_t end_token;
     usp_tokenizer tokenizer;
-    usp_buffer ends, mended, word_map;
+    usp_buffer ends, mended, decoded, word_map;
 } usp_splitter;
 
 void usp_splitter_clear(usp_splitter *splitter);

@@ -1,6 +1,7 @@
 #ifndef USP_READERS_SPLIT_JOB_H
 #define USP_READERS_SPLIT_JOB_H
 
+#include "readers/json_field.h"
 #include "readers/records.h"
 
 /* One chunk on its way to records. Places are indexes into `text`. */
@@ -14,6 +15,8 @@ typedef struct usp_split_job {
     const uint32_t *ends; /* of the lines: each delimiter, and the chunk's end if that ends one */
     size_t line_count;
     bool ascii, valid, crlf;
+    const usp_json_path *path; /* with a field */
+    usp_json_finder *find_field;
 } usp_split_job;
 
 /* Does the whole chunk without a call per record, if it is clean lines of bytes or words. Returns

@@ -143,6 +143,7 @@ static uint64_t take_sized(usp_view *view, const usp_cut_rules *rules, uint64_t 
     }
     if (last && view->failure.status != USP_OK)
         chunk->tail = USP_TAIL_BROKEN;
+    chunk->ends_file = last && chunk->tail == USP_TAIL_WHOLE;
     return end;
 }
 

@@ -19,6 +19,16 @@ typedef enum usp_fault_kind {
     USP_FAULT_NOT_FLOAT,
     USP_FAULT_REFUSED, /* by a caller's tokenizer, whose message is the culprit */
     USP_FAULT_NO_MEMORY,
+    /* Found before a tokenizer has the text. */
+    USP_FAULT_JSON_NOT_OBJECT,
+    USP_FAULT_JSON_BROKEN,
+    USP_FAULT_JSON_CUT,
+    USP_FAULT_JSON_DEEP,
+    USP_FAULT_JSON_MISSING,
+    USP_FAULT_JSON_NOT_STRING,
+    USP_FAULT_JSON_ESCAPE, /* of NUL, or of half a surrogate pair */
+    USP_FAULT_PART_OF_STEP,
+    USP_FAULT_CUT_IN_LINE,
 } usp_fault_kind;
 
 /* One thread's tokenizer. Set the first three fields, zero the rest, and call init. */
