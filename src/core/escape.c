@@ -6,7 +6,8 @@
 /* C1 controls, line and paragraph separators, and the characters that reorder a line. */
 static bool steers_terminal(int32_t c)
 {
-    return (c >= 0x80 && c <= 0x9F) || (c >= 0x2028 && c <= 0x202E) || (c >= 0x2066 && c <= 0x2069);
+    return (c >= 0x80 && c <= 0x9F) || (c >= 0x2028 && c <= 0x202E) ||
+           (c >= 0x2066 && c <= 0x2069) || c == 0x061C || c == 0x200E || c == 0x200F;
 }
 
 size_t usp_escape(const char *text, size_t size, char *out, size_t capacity)

@@ -82,6 +82,7 @@ static void escape_spells_out_what_steers_a_terminal(void **state)
         { "\xc2\x80\xc2\x9f\xc2\xa0", "\\u0080\\u009f\xc2\xa0" },
         { "\xe2\x80\xa8\xe2\x80\xae\xe2\x80\xac", "\\u2028\\u202e\\u202c" },
         { "\xe2\x81\xa6\xe2\x81\xa9", "\\u2066\\u2069" },
+        { "\xd8\x9c\xe2\x80\x8e\xe2\x80\x8f", "\\u061c\\u200e\\u200f" },
         { "\xc0\xaf", "\\xc0\\xaf" },                   /* overlong */
         { "\xed\xa0\x80", "\\xed\\xa0\\x80" },          /* a surrogate */
         { "\xf4\x90\x80\x80", "\\xf4\\x90\\x80\\x80" }, /* past U+10FFFF */
