@@ -141,7 +141,7 @@ static void note_culprit(const job *work, usp_fault_kind kind, usp_fault *fault)
     const usp_splitter *splitter = work->splitter;
     usp_string culprit = splitter->tokenizer.culprit;
     *fault = (usp_fault){ .kind = (uint8_t)kind, .at = (uint32_t)work->out->culprits.size };
-    if (kind == USP_FAULT_NO_MEMORY || splitter->on_error != USP_ON_ERROR_STOP)
+    if (kind == USP_FAULT_NO_MEMORY || splitter->on_error == USP_ON_ERROR_SKIP)
         return;
     fault->line = counts_lines(splitter) ? (uint32_t)splitter->tokenizer.culprit_line : 0;
     fault->byte = (uint8_t)(culprit.size < USP_CULPRIT_SHOWN ? culprit.size : USP_CULPRIT_SHOWN);
