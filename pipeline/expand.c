@@ -40,8 +40,15 @@ static int is_visible(const struct dirent *entry)
     return entry->d_name[0] != '.';
 }
 
+/* With `all`, a path that has failed stands in the list for itself. */
+static usp_status keep_failed(usp_buffer *names, bool all, const char *path, usp_status st,
+                              usp_error *err)
+{
+    return all && (st == USP_ENOTFOUND || st == USP_EIO) ? add_name(names, path, err) : st;
+}
+
 /* NOLINTNEXTLINE(misc-no-recursion): as deep as a path is long, and loops are refused */
-static usp_status add_tree(usp_buffer *names, const char *path, const ancestor *parent,
+static usp_status add_tree(usp_buffer *names, bool all, const char *path, const ancestor *parent,
                            usp_error *err)
 {
     struct stat info;
@@ -64,7 +71,8 @@ static usp_status add_tree(usp_buffer *names, const char *path, const ancestor *
         if (st == USP_OK && asprintf(&child, "%s%s%s", path, slash, entries[i]->d_name) < 0) {
             st = usp_no_memory(err);
         } else if (st == USP_OK) {
-            st = add_tree(names, child, &(ancestor){ &info, parent }, err);
+            st = add_tree(names, all, child, &(ancestor){ &info, parent }, err);
+            st = keep_failed(names, all, child, st, err);
             free(child);
         }
         free(entries[i]);
@@ -79,20 +87,22 @@ static int unless_absent(const char *path, int code)
     return code != ENOENT && code != ENOTDIR;
 }
 
-static usp_status add_glob(usp_buffer *names, const char *pattern, usp_error *err)
+static usp_status add_glob(usp_buffer *names, bool all, const char *pattern, usp_error *err)
 {
     glob_t found = { 0 };
     int code = glob(pattern, GLOB_NOSORT, unless_absent, &found);
     usp_status st = code == GLOB_NOSPACE   ? usp_no_memory(err)
                     : code == GLOB_ABORTED ? usp_fail_errno(err, pattern, "list")
                                            : USP_OK;
-    for (size_t i = 0; st == USP_OK && i < found.gl_pathc; i++)
-        st = add_tree(names, found.gl_pathv[i], NULL, err);
+    for (size_t i = 0; st == USP_OK && i < found.gl_pathc; i++) {
+        st = add_tree(names, all, found.gl_pathv[i], NULL, err);
+        st = keep_failed(names, all, found.gl_pathv[i], st, err);
+    }
     globfree(&found);
     return st;
 }
 
-static usp_status add_path(usp_buffer *names, const char *path, usp_error *err)
+static usp_status add_path(usp_buffer *names, bool all, const char *path, usp_error *err)
 {
     if (strcmp(path, "-") == 0)
         return add_name(names, path, err);
@@ -100,7 +110,8 @@ static usp_status add_path(usp_buffer *names, const char *path, usp_error *err)
     struct stat info;
     size_t before = names->size;
     bool pattern = strpbrk(path, "*?[") && lstat(path, &info) != 0;
-    usp_status st = pattern ? add_glob(names, path, err) : add_tree(names, path, NULL, err);
+    usp_status st =
+        pattern ? add_glob(names, all, path, err) : add_tree(names, all, path, NULL, err);
     if (st != USP_OK)
         return st;
     if (names->size == before)
@@ -110,11 +121,22 @@ static usp_status add_path(usp_buffer *names, const char *path, usp_error *err)
     return USP_OK;
 }
 
-usp_status usp_expand(const char *const *paths, size_t count, usp_buffer *names, usp_error *err)
+static usp_status expand(const char *const *paths, size_t count, bool all, usp_buffer *names,
+                         usp_error *err)
 {
     usp_status st = count && paths ? USP_OK : usp_fail(err, USP_EINVAL, "no input file given");
     for (size_t i = 0; st == USP_OK && i < count; i++)
-        st = paths[i] ? add_path(names, paths[i], err)
+        st = paths[i] ? keep_failed(names, all, paths[i], add_path(names, all, paths[i], err), err)
                       : usp_fail(err, USP_EINVAL, "path %zu is NULL", i);
     return st;
+}
+
+usp_status usp_expand(const char *const *paths, size_t count, usp_buffer *names, usp_error *err)
+{
+    return expand(paths, count, false, names, err);
+}
+
+usp_status usp_expand_all(const char *const *paths, size_t count, usp_buffer *names, usp_error *err)
+{
+    return expand(paths, count, true, names, err);
 }

@@ -10,4 +10,8 @@
 usp_status usp_expand(const char *const *paths, size_t count, usp_buffer *names, usp_error *err);
 void usp_names_clear(usp_buffer *names);
 
+/* The same, but what is missing or cannot be listed is among the names, to fail when it is used. */
+usp_status usp_expand_all(const char *const *paths, size_t count, usp_buffer *names,
+                          usp_error *err);
+
 #endif

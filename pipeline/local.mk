@@ -1,8 +1,13 @@
 pkginclude_HEADERS += \
 	include/unspool/checkpoint.h include/unspool/options.h include/unspool/pipeline.h
 
+pkginclude_HEADERS += include/unspool/check.h
+
 libstream_la_SOURCES += \
 	pipeline/capture.c \
+	pipeline/check.c pipeline/check.h pipeline/check_stream.c \
+	pipeline/check_lengths.c pipeline/check_lengths.h \
+	pipeline/check_padding.c pipeline/check_padding.h \
 	pipeline/checkpoint.c pipeline/checkpoint.h \
 	pipeline/corpus.c pipeline/corpus.h \
 	pipeline/custom.c pipeline/custom.h \

@@ -92,6 +92,9 @@ dev_demo() {
     heading "Each line keeps its row until it ends, so a model's state can follow it"
     show unspool peek "${text[@]}" --batch-size 4 --unroll 48
 
+    heading "Before a long job: is anything bad, and which unroll wastes least? (the first 2 MB)"
+    show unspool check sample.txt
+
     demo_resume "${text[@]}"
 
     heading "Words: a vocabulary from the first 2 MB, then packed rows with their targets"

@@ -4,6 +4,7 @@
 
 #include <unspool/base.h>
 #include <unspool/block_queue.h>
+#include <unspool/check.h>
 #include <unspool/checkpoint.h>
 #include <unspool/coordinator.h>
 #include <unspool/options.h>

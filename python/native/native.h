@@ -36,6 +36,9 @@ PyObject *bytes_or_error(usp_status st, usp_bytes *bytes, const usp_error *err);
 /* The strings in a tuple of bytes, which must outlive them. Yours until PyMem_Free(). */
 const char **strings_of(PyObject *tuple);
 
+/* `settings` is name, value, name, value... and must outlive the options. */
+bool set_options(usp_options *options, PyObject *settings);
+
 /* Counts forks. A child has none of the threads of an object from an earlier generation, and its
  * locks may be held, so it neither uses nor frees one. */
 extern unsigned long generation;
@@ -74,6 +77,7 @@ usp_status tokenizer_call(void *context, const usp_string *texts, size_t count, 
 /* Raises a bad record, with the tokenizer's exception as its cause. */
 PyObject *tokenizer_raise(const tokenizer *self, const usp_error *err);
 
+PyObject *check_files(PyObject *module, PyObject *args);
 PyObject *merge_checkpoints(PyObject *module, PyObject *args);
 PyObject *merge_files(PyObject *module, PyObject *args);
 

@@ -110,8 +110,7 @@ static PyObject *finish_move(pipeline_object *self, usp_status st, const usp_err
     Py_RETURN_NONE;
 }
 
-/* `settings` is name, value, name, value... */
-static bool set_options(usp_options *options, PyObject *settings)
+bool set_options(usp_options *options, PyObject *settings)
 {
     const char **strings = strings_of(settings);
     usp_error err;

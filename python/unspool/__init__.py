@@ -10,6 +10,7 @@ for batch in data:
 from typing import TYPE_CHECKING
 
 from unspool._batch import Batch
+from unspool._check import CheckReport, Problem, check
 from unspool._errors import (
     ArgumentError,
     ClosedError,
@@ -32,6 +33,7 @@ from unspool._states import merge_state_files, merge_states
 __all__ = [
     "ArgumentError",
     "Batch",
+    "CheckReport",
     "ClosedError",
     "DataError",
     "Error",
@@ -41,6 +43,7 @@ __all__ = [
     "MismatchError",
     "MissingFileError",
     "Pipeline",
+    "Problem",
     "Progress",
     "RecordError",
     "StateError",
@@ -48,6 +51,7 @@ __all__ = [
     "TextLineReader",
     "Timeout",
     "__version__",
+    "check",
     "merge_state_files",
     "merge_states",
 ]

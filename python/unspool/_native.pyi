@@ -19,6 +19,22 @@ USP_ERECORD: int
 USP_EMISMATCH: int
 
 def option_table() -> list[tuple[str, str | None, str, str]]: ...
+def check_files(
+    paths: tuple[bytes, ...],
+    settings: tuple[bytes, ...],
+    unrolls: NDArray[np.int64],
+    most_records: int,
+    listener: object,
+    custom: bool,
+    /,
+) -> tuple[
+    tuple[int, int, int, int, int, int, int],
+    tuple[int, int, int, int, int],
+    tuple[bytes, int, int],
+    list[tuple[int, int, int]],
+    int,
+    list[tuple[int, tuple[int, int, float], tuple[int, int, float]]],
+]: ...
 def merge_checkpoints(parts: tuple[bytes, ...], /) -> bytes: ...
 def merge_files(paths: tuple[bytes, ...], output: bytes, /) -> None: ...
 

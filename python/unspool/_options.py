@@ -48,7 +48,7 @@ def step_limit(steps: Any) -> int | None:
     return operator.index(steps)
 
 
-def settings(options: Mapping[str, Any]) -> tuple[bytes, ...]:
+def settings(options: Mapping[str, Any], caller: str = "Pipeline") -> tuple[bytes, ...]:
     """Name, value, name, value... None leaves an option at its default."""
     result: list[bytes] = []
     for keyword, value in options.items():
@@ -59,7 +59,7 @@ def settings(options: Mapping[str, Any]) -> tuple[bytes, ...]:
             hint = f"; did you mean {close[0]!r}?" if close else ""
             if keyword in ("state", "resume_from"):
                 hint = "; call load() and save()"
-            raise TypeError(f"Pipeline() got an unexpected keyword argument {keyword!r}{hint}")
+            raise TypeError(f"{caller}() got an unexpected keyword argument {keyword!r}{hint}")
         if value is not None:
             result += TABLE[keyword][0].encode(), _text(keyword, value)
     return tuple(result)

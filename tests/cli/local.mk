@@ -3,6 +3,7 @@ EXTRA_DIST += \
 	tests/cli/harness.py \
 	tests/cli/test_bad_input.py \
 	tests/cli/test_batch.py \
+	tests/cli/test_check.py \
 	tests/cli/test_peek.py \
 	tests/cli/test_resume.py \
 	tests/cli/test_signals.py \

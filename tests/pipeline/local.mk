@@ -8,6 +8,7 @@ libtestsupport_la_SOURCES += \
 tests/pipeline/job.lo tests/pipeline/reference_order.lo tests/pipeline/reference_rows.lo \
 	tests/pipeline/reference_text.lo tests/support/compress.lo: CFLAGS += -fno-sanitize=thread
 
+check_PROGRAMS += tests/pipeline/test_check
 check_PROGRAMS += tests/pipeline/test_checkpoint
 check_PROGRAMS += tests/pipeline/test_custom
 check_PROGRAMS += tests/pipeline/test_files
@@ -21,5 +22,6 @@ check_PROGRAMS += tests/pipeline/test_sink
 check_PROGRAMS += tests/pipeline/test_stream
 check_PROGRAMS += tests/pipeline/test_vocab
 
+tests_pipeline_test_check_LDFLAGS = $(failing_link)
 tests_pipeline_test_out_of_memory_LDFLAGS = $(failing_link)
 tests_pipeline_test_shards_LDFLAGS = $(failing_link)
