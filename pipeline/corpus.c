@@ -9,6 +9,7 @@
 
 #include "pipeline/expand.h"
 #include "pipeline/shards.h"
+#include "pipeline/token_file.h"
 #include "src/core/error.h"
 #include "src/core/file.h"
 
@@ -30,6 +31,7 @@ static usp_plain_file describe(const usp_corpus *corpus, const usp_input *input,
     return (usp_plain_file){ .name = input->path,
                              .fd = fd,
                              .size = (uint64_t)input->size,
+                             .flat = usp_input_flat(input),
                              .header_lines = (uint64_t)corpus->recipe->options.skip_header,
                              .header_end = input->header_end,
                              .cuts = input->cuts };
@@ -40,7 +42,9 @@ static usp_status look_inside(const usp_corpus *corpus, usp_input *input, int fd
     const usp_cut_rules *rules = &corpus->recipe->rules;
     usp_codec codec = USP_CODEC_PLAIN;
     usp_status st = hash_before(input->path, fd, usp_head_size(input->size), &input->head, err);
-    if (st == USP_OK)
+    if (st == USP_OK && usp_tokens_are_flat(corpus->recipe->options.tokens))
+        st = usp_token_file_look(corpus->recipe, input, fd, &codec, err);
+    else if (st == USP_OK)
         st = usp_codec_sniff(input->path, fd, input->size, &codec, err);
     input->plain = codec == USP_CODEC_PLAIN && !corpus->recipe->conversion;
     if (st != USP_OK || !input->plain)
@@ -78,13 +82,18 @@ static usp_status look_at(const usp_corpus *corpus, usp_input *input, int64_t mo
         return usp_fail_errno(err, input->path, "open");
     input->device = info.st_dev;
     input->inode = info.st_ino;
+    usp_status st = (is_stdin || !S_ISREG(info.st_mode))
+                        ? usp_token_pipe_look(corpus->recipe, input, err)
+                        : USP_OK;
+    if (st != USP_OK)
+        return st;
     if (is_stdin || S_ISFIFO(info.st_mode))
         return check_named_once(corpus, input, err);
     if (!S_ISREG(info.st_mode))
         return USP_OK;
 
     int fd;
-    usp_status st = usp_file_open(corpus->directory, input->path, &fd, &input->size_now, err);
+    st = usp_file_open(corpus->directory, input->path, &fd, &input->size_now, err);
     if (st != USP_OK)
         return st;
     input->size = input->size_now < most ? input->size_now : most;

@@ -19,6 +19,7 @@ typedef struct usp_input {
     ino_t inode;
     uint64_t header_end; /* this and the next are as in usp_plain_file */
     _Atomic uint64_t *cuts;
+    usp_flat flat; /* has a width only for a token file */
 
     uint64_t first_block; /* of a plain file, among the blocks of all those */
     uint64_t slot;        /* of another: see shards.h */
@@ -56,6 +57,11 @@ usp_status usp_corpus_open(const usp_recipe *recipe, const char *const *paths, s
 usp_status usp_corpus_pin(const usp_corpus *corpus, const int64_t *sizes, usp_corpus **out,
                           usp_error *err);
 void usp_corpus_free(usp_corpus *corpus);
+
+static inline const usp_flat *usp_input_flat(const usp_input *input)
+{
+    return input->flat.width ? &input->flat : NULL;
+}
 
 /* Blocks in a plain file; an empty one has one. */
 uint64_t usp_corpus_blocks(const usp_corpus *corpus, size_t file);

@@ -116,6 +116,11 @@ void usp_fault_explain(const usp_recipe *recipe, const usp_records *records, con
         usp_error_set(cause, USP_ERECORD,
                       "--split cuts this line, and so may cut a step of --values; raise it");
         break;
+    case USP_FAULT_WIDE_ID:
+        usp_error_set(cause, USP_ERECORD,
+                      "an id does not fit a signed 32-bit integer; check that --tokens names the "
+                      "file's width");
+        break;
     default:
         usp_error_set(cause, USP_ERECORD, "'%s' is not %s; use --skip-header for a header", text,
                       fault->kind == USP_FAULT_NOT_INT ? "an integer that fits 32 bits"

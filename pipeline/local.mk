@@ -26,5 +26,6 @@ libstream_la_SOURCES += \
 	pipeline/shards.c pipeline/shards.h \
 	pipeline/shuffler.c pipeline/shuffler.h \
 	pipeline/sink.c pipeline/sink.h \
+	pipeline/token_file.c pipeline/token_file.h \
 	pipeline/stream.c pipeline/stream.h \
 	pipeline/vocab_build.c

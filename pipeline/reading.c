@@ -133,8 +133,11 @@ static usp_status open_lane(usp_reading *reading, const usp_task *task, usp_erro
     usp_status st = usp_corpus_open_file(reading->corpus, task->file, &spec.fd, err);
     if (st != USP_OK)
         return st;
-    return usp_cutter_open(&recipe->rules, &spec, &from->cursor, from->point,
-                           &reading->cutters[task->lane], err);
+    usp_cutter **cutter = &reading->cutters[task->lane];
+    st = usp_cutter_open(&recipe->rules, &spec, &from->cursor, from->point, cutter, err);
+    if (st == USP_OK)
+        usp_cutter_set_flat(*cutter, usp_input_flat(input));
+    return st;
 }
 
 static usp_status cut_stream(worker *self, usp_parcel *parcel)
@@ -148,15 +151,15 @@ static usp_status cut_stream(worker *self, usp_parcel *parcel)
         return st;
 
     /* Only shuffling and checkpoints depend on where blocks end. */
+    const usp_input *input = &reading->corpus->inputs[task->file];
     bool flows =
-        reading->corpus->inputs[task->file].size == USP_SIZE_OF_PIPE && !recipe->options.shuffle;
+        input->size == USP_SIZE_OF_PIPE && !recipe->options.shuffle && !usp_input_flat(input);
     uint64_t limit = flows ? USP_CUT_AVAILABLE : (task->block + 1) * recipe->rules.block_size;
     st = usp_cutter_next(*cutter, limit, &self->chunk, &parcel->error);
     parcel->after = (usp_lane_place){ .cursor = *usp_cutter_cursor(*cutter),
                                       .point = usp_point_ref(usp_cutter_point(*cutter)),
                                       .consumed = usp_cutter_consumed(*cutter) };
     parcel->ends_file = st == USP_END;
-    const usp_input *input = &reading->corpus->inputs[task->file];
     if (st == USP_EDATA && input->size_now > input->size)
         return usp_fail(&parcel->error, st,
                         "%s; this job reads only the %" PRId64

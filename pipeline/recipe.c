@@ -42,6 +42,25 @@ static const char *conflict_with_field(const usp_options *options)
     return NULL;
 }
 
+static const char *conflict_with_token_files(const usp_options *options)
+{
+    int64_t end = options->end_token;
+    if (options->field || options->encoding || options->delimiter != '\n' || options->skip_header ||
+        options->split == USP_SPLIT_PARAGRAPH)
+        return "a token file has no text, so it allows no --field, --encoding, --delimiter, "
+               "--skip-header or --split paragraph";
+    if (options->split > 0 && options->split % (int64_t)sizeof(uint64_t))
+        return "--split counts a token file's bytes, and must be a multiple of 8";
+    if (end == USP_NO_TOKEN && options->targets)
+        return "a token file needs --end-token ID here";
+    if (end == USP_NO_TOKEN && options->split == USP_SPLIT_LINE)
+        return "a token file needs --end-token ID to find its records, or --split SIZE or file";
+    if (end != USP_NO_TOKEN && options->tokens != USP_TOKENS_NPY &&
+        (end < 0 || (end > UINT16_MAX && options->tokens == USP_TOKENS_UINT16)))
+        return "--end-token does not fit the ids that --tokens names";
+    return NULL;
+}
+
 static const char *conflict(const usp_options *options, bool counting)
 {
     bool custom = options->tokens == USP_TOKENS_CUSTOM, bpe = options->tokens == USP_TOKENS_BPE;
@@ -77,6 +96,8 @@ static const char *conflict(const usp_options *options, bool counting)
     if (options->batch_size > INT32_MAX / options->unroll / options->values)
         return options->values > 1 ? "--batch-size times --unroll times --values must be under 2^31"
                                    : "--batch-size times --unroll must be under 2^31";
+    if (usp_tokens_are_flat(options->tokens))
+        return conflict_with_token_files(options);
     return options->field ? conflict_with_field(options) : NULL;
 }
 

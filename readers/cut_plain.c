@@ -27,7 +27,9 @@ static void open_view(usp_view *view, const usp_plain_file *file, usp_chunk *chu
     view->failure.status = USP_OK;
     view->read = read_file;
     view->context = (void *)file;
-    usp_view_start(view, &chunk->storage, offset ? offset - 1 : 0);
+    view->flat = file->flat;
+    usp_view_start(view, &chunk->storage,
+                   !offset ? 0 : offset - (file->flat ? file->flat->width : 1));
 }
 
 static usp_status view_status(const usp_view *view, usp_error *err)
@@ -39,14 +41,14 @@ static usp_status view_status(const usp_view *view, usp_error *err)
 static usp_status walk_lines(const usp_plain_file *file, uint8_t delimiter, uint64_t *lines,
                              uint64_t *offset, usp_error *err)
 {
-    uint8_t text[STRIDE];
-    uint64_t at = 0, seen = 0;
+    uint8_t text[STRIDE + sizeof(uint64_t)];
+    uint64_t at = file->flat ? file->flat->begin : 0, seen = 0;
     while (at < *offset && seen < *lines) {
-        size_t size = up_to(*offset - at, sizeof text);
+        size_t size = up_to(*offset - at, STRIDE);
         usp_status st = usp_file_read_at(file->name, file->fd, text, size, at, err);
         if (st != USP_OK)
             return st;
-        size_t count = usp_count_byte(text, size, delimiter);
+        size_t count = usp_count_lines(file->flat, delimiter, text, size);
         if (count < *lines - seen)
             seen += count;
         else
@@ -171,9 +173,11 @@ usp_status usp_cut_block(const usp_cut_rules *rules, const usp_plain_file *file,
     if (st != USP_OK || start == limit)
         return st;
 
-    chunk->lines_before =
-        usp_count_byte(usp_view_at(&view, start), (size_t)((begin < limit ? begin : limit) - start),
-                       rules->delimiter);
+    uint64_t from = file->flat && start < file->flat->begin ? file->flat->begin : start;
+    if (from < limit)
+        chunk->lines_before =
+            usp_count_lines(file->flat, rules->delimiter, usp_view_at(&view, from),
+                            (size_t)((begin < limit ? begin : limit) - from));
     if (begin >= limit)
         return USP_OK;
     usp_cursor cursor = { .offset = begin };

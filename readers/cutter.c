@@ -4,7 +4,6 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "readers/scan.h"
 #include "readers/view.h"
 #include "src/core/error.h"
 
@@ -25,7 +24,13 @@ static uint64_t view_start_for(const usp_cursor *cursor)
 static usp_status read_source(usp_view *view, uint8_t *to, size_t capacity, size_t *size)
 {
     usp_cutter *cutter = view->context;
+    const usp_flat *flat = view->flat;
+    if (flat && flat->end > view->end && flat->end - view->end < capacity)
+        capacity = (size_t)(flat->end - view->end);
     usp_status st = usp_source_read(cutter->source, to, capacity, size, &view->failure);
+    if (flat && (st == USP_END || (st == USP_OK && flat->end && flat->end == view->end)) &&
+        usp_flat_check_size(flat, view->end + (st == USP_OK), &view->failure) != USP_OK)
+        return USP_EDATA;
     if (st == USP_OK && !usp_point_trail_add(&cutter->points, usp_source_point(cutter->source)))
         return USP_ENOMEM;
     return st;
@@ -66,6 +71,11 @@ void usp_cutter_free(usp_cutter *cutter)
     free(cutter);
 }
 
+void usp_cutter_set_flat(usp_cutter *cutter, const usp_flat *flat)
+{
+    cutter->view.flat = flat;
+}
+
 /* The end of the last whole line that has arrived, after one read if there is none. */
 static uint64_t available_limit(usp_cutter *cutter)
 {
@@ -93,13 +103,15 @@ static void pass_over(usp_cutter *cutter, uint64_t limit, usp_chunk *chunk)
     uint8_t delimiter = cutter->rules.delimiter;
     if (limit > view->end)
         limit = view->end;
+    if (view->flat && cursor->offset < view->flat->begin)
+        cursor->offset = view->flat->begin < limit ? view->flat->begin : limit;
     while (cursor->offset < limit && (cursor->header_left || cursor->mode != USP_AT_RECORD)) {
         int64_t split = cursor->header_left ? USP_SPLIT_LINE : cutter->rules.split;
         uint64_t from = cursor->offset;
         uint64_t found = usp_view_find(view, split, delimiter, from, limit, &cursor->mode);
         cursor->offset = found == USP_NOWHERE ? limit : found;
-        chunk->lines_before +=
-            usp_count_byte(usp_view_at(view, from), (size_t)(cursor->offset - from), delimiter);
+        chunk->lines_before += usp_count_lines(view->flat, delimiter, usp_view_at(view, from),
+                                               (size_t)(cursor->offset - from));
         if (found != USP_NOWHERE) {
             cursor->header_left -= cursor->header_left > 0;
             cursor->mode = USP_AT_RECORD;

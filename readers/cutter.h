@@ -7,6 +7,8 @@
 #include <unspool/text.h>
 
 #include "readers/codecs/source.h"
+#include "readers/flat.h"
+#include "readers/scan.h"
 #include "src/core/buffer.h"
 
 #define USP_BLOCK_SIZE ((uint64_t)256 << 10)
@@ -31,6 +33,13 @@ static inline size_t usp_bom_size(const uint8_t *text, size_t size)
     return size >= 3 && text[0] == 0xEF && text[1] == 0xBB && text[2] == 0xBF ? 3 : 0;
 }
 
+/* The line ends in some text, or if `flat` is not NULL the end tokens among some ids. */
+static inline size_t usp_count_lines(const usp_flat *flat, uint8_t delimiter, const uint8_t *data,
+                                     size_t size)
+{
+    return flat ? usp_flat_count_ends(flat, data, size) : usp_count_byte(data, size, delimiter);
+}
+
 typedef enum usp_tail {
     USP_TAIL_WHOLE,    /* the last record is complete, though the file's end may be its line end */
     USP_TAIL_TOO_LONG, /* it is over max_record, and only its beginning is here */
@@ -41,8 +50,9 @@ typedef enum usp_tail {
  * it. data[-1] and USP_BUFFER_SLACK bytes past the end may be read and written. */
 typedef struct usp_chunk {
     uint8_t *data;
-    size_t size;     /* 0 if no record starts in the range */
-    uint64_t offset; /* of data[0] in the decoded file */
+    size_t size;          /* 0 if no record starts in the range */
+    uint64_t offset;      /* of data[0] in the decoded file */
+    const usp_flat *flat; /* NULL for text */
     usp_tail tail;
     bool ends_file;        /* known only for a size split */
     uint64_t lines_before; /* line ends passed over on the way to data[0] */
@@ -76,6 +86,9 @@ usp_status usp_cutter_open(const usp_cut_rules *rules, const usp_source_spec *sp
                            usp_error *err);
 void usp_cutter_free(usp_cutter *cutter);
 
+/* Says, before the first cut, that this is a token file. It then takes no USP_CUT_AVAILABLE. */
+void usp_cutter_set_flat(usp_cutter *cutter, const usp_flat *flat);
+
 /* As a limit: about a block, or whatever has arrived if that is less, so a slow pipe flows. */
 #define USP_CUT_AVAILABLE UINT64_C(0)
 
@@ -95,6 +108,7 @@ typedef struct usp_plain_file {
     const char *name;
     int fd;
     uint64_t size;
+    const usp_flat *flat; /* NULL for text */
     uint64_t header_lines;
     uint64_t header_end; /* from usp_plain_after_lines() */
     /* For a split larger than a block, size / split + 2 zeros that come to hold the cuts, so that

@@ -83,11 +83,6 @@ static bool survey(job *work)
     return true;
 }
 
-static uint64_t number_of(const job *work, uint32_t begin, size_t line)
-{
-    return work->by_offset ? work->chunk->offset + begin : work->chunk->lines_before + line;
-}
-
 static bool has_end_token(const usp_splitter *splitter)
 {
     return splitter->targets && splitter->tokenizer.kind != USP_TOKENS_FLOATS;
@@ -291,7 +286,6 @@ static inline bool add_record(const job *work, uint32_t begin, uint32_t end, siz
                               usp_tail tail)
 {
     const usp_cut_rules *rules = &work->splitter->rules;
-    usp_records *out = work->out;
     uint32_t from = begin < work->bom ? work->bom : begin, span = end - begin;
     if (tail == USP_TAIL_BROKEN || end < from)
         return true;
@@ -302,7 +296,7 @@ static inline bool add_record(const job *work, uint32_t begin, uint32_t end, siz
     if (blank && span < rules->block_size)
         return true;
 
-    usp_span record = { .number = number_of(work, begin, line) };
+    usp_span record = { 0 };
     usp_fault fault = { 0 };
     if (tail == USP_TAIL_TOO_LONG || end - from > rules->max_record)
         fault.kind = USP_FAULT_TOO_LONG;
@@ -313,19 +307,7 @@ static inline bool add_record(const job *work, uint32_t begin, uint32_t end, siz
     else
         tokenize(work, text, end - from, &record, &fault);
 
-    fault.record = (uint32_t)usp_record_count(out);
-    if (fault.kind == USP_FAULT_NO_MEMORY ||
-        (fault.kind && !usp_buffer_append(&out->faults, &fault, sizeof fault)) ||
-        !usp_buffer_reserve(&out->records, sizeof record) ||
-        !usp_buffer_reserve(&out->offsets, sizeof begin))
-        return false;
-    ((usp_span *)out->records.data)[fault.record] = record;
-    out->records.size += sizeof record;
-    if (!work->by_offset) {
-        ((uint32_t *)out->offsets.data)[fault.record] = begin;
-        out->offsets.size += sizeof begin;
-    }
-    return true;
+    return usp_split_add(work, record, begin, line, fault);
 }
 
 static usp_tail tail_at(const job *work, size_t line)
@@ -434,9 +416,8 @@ void usp_pass_chunk(const usp_splitter *splitter, const usp_chunk *chunk, usp_re
 {
     begin_records(chunk, out);
     if (chunk->size)
-        out->lines +=
-            usp_count_byte(chunk->data, chunk->counted < chunk->size ? chunk->counted : chunk->size,
-                           splitter->rules.delimiter);
+        out->lines += usp_count_lines(chunk->flat, splitter->rules.delimiter, chunk->data,
+                                      chunk->counted < chunk->size ? chunk->counted : chunk->size);
 }
 
 usp_status usp_split_chunk(usp_splitter *splitter, usp_chunk *chunk, bool by_offset,
@@ -457,8 +438,10 @@ usp_status usp_split_chunk(usp_splitter *splitter, usp_chunk *chunk, bool by_off
                  .by_offset = by_offset,
                  .text = chunk->data,
                  .size = (uint32_t)chunk->size };
-    bool ok = survey(&work) &&
-              ((!splitter->field && usp_split_lines_at_once(&work, chunk)) || split(&work));
+    bool ok = chunk->flat
+                  ? usp_split_flat(&work)
+                  : survey(&work) && ((!splitter->field && usp_split_lines_at_once(&work, chunk)) ||
+                                      split(&work));
     trim(&chunk->storage);
     trim(&splitter->ends);
     trim(&splitter->mended);

@@ -19,6 +19,31 @@ typedef struct usp_split_job {
     usp_json_finder *find_field;
 } usp_split_job;
 
+/* Lists a record that starts at `begin`, on `line`, and its fault if it has one. */
+static inline bool usp_split_add(const usp_split_job *work, usp_span record, uint32_t begin,
+                                 size_t line, usp_fault fault)
+{
+    usp_records *out = work->out;
+    record.number =
+        work->by_offset ? work->chunk->offset + begin : work->chunk->lines_before + line;
+    fault.record = (uint32_t)usp_record_count(out);
+    if (fault.kind == USP_FAULT_NO_MEMORY ||
+        (fault.kind && !usp_buffer_append(&out->faults, &fault, sizeof fault)) ||
+        !usp_buffer_reserve(&out->records, sizeof record) ||
+        !usp_buffer_reserve(&out->offsets, sizeof begin))
+        return false;
+    ((usp_span *)out->records.data)[fault.record] = record;
+    out->records.size += sizeof record;
+    if (!work->by_offset) {
+        ((uint32_t *)out->offsets.data)[fault.record] = begin;
+        out->offsets.size += sizeof begin;
+    }
+    return true;
+}
+
+/* Does a chunk of a token file, for which nothing after `size` is set. False when out of memory. */
+bool usp_split_flat(const usp_split_job *work);
+
 /* Does the whole chunk without a call per record, if it is clean lines of bytes or words. Returns
  * false, with no record made, if it is not. */
 bool usp_split_lines_at_once(const usp_split_job *work, usp_chunk *chunk);

@@ -62,9 +62,30 @@ void usp_view_need(usp_view *view, uint64_t end, size_t spare)
     }
 }
 
+static uint64_t find_end_token(usp_view *view, int64_t split, uint64_t from, uint64_t until)
+{
+    const usp_flat *flat = view->flat;
+    from = from < flat->begin ? flat->begin : from - from % flat->width;
+    for (size_t step = USP_LOOK_AHEAD; from + flat->width <= until;
+         step = (size_t)least(step * 2, USP_BLOCK_SIZE)) {
+        usp_view_need(view, from + flat->width, step);
+        if (view->end < from + flat->width)
+            break;
+        size_t size = (size_t)(least(until, view->end) - from);
+        size_t found =
+            split == USP_SPLIT_FILE ? 0 : usp_flat_find_end(flat, usp_view_at(view, from), size);
+        if (found)
+            return from + found;
+        from += size - size % flat->width;
+    }
+    return USP_NOWHERE;
+}
+
 uint64_t usp_view_find(usp_view *view, int64_t split, uint8_t delimiter, uint64_t from,
                        uint64_t until, usp_cursor_mode *mode)
 {
+    if (view->flat)
+        return find_end_token(view, split, from, until);
     size_t step = USP_LOOK_AHEAD;
     while (from < until) {
         if (from >= view->end) {
@@ -96,11 +117,19 @@ uint64_t usp_view_cut(usp_view *view, const usp_cut_rules *rules, uint64_t index
 {
     uint64_t low = index * (uint64_t)rules->split, high = low + (uint64_t)rules->split;
     usp_cursor_mode mode = USP_IN_TEXT_LINE;
-    uint64_t cut = usp_view_find(view, USP_SPLIT_LINE, rules->delimiter, low - 1, high - 1, &mode);
     *last = false;
+    if (view->flat && low <= view->flat->begin)
+        return USP_NOWHERE;
+    uint64_t cut = usp_view_find(view, USP_SPLIT_LINE, rules->delimiter, low - 1, high - 1, &mode);
     if (cut != USP_NOWHERE)
         return cut;
 
+    if (view->flat) {
+        /* The file's end does not count, so that ids with no end token give equal records. */
+        usp_view_need(view, low + 1, 0);
+        *last = view->end <= low || (view->end < high && view->failure.status != USP_OK);
+        return *last ? view->end : low;
+    }
     usp_view_need(view, high + LONGEST_CHARACTER, 0);
     *last = view->end < high || (view->end == high && view->failure.status != USP_OK);
     if (*last)
@@ -126,7 +155,9 @@ static uint64_t take_sized(usp_view *view, const usp_cut_rules *rules, uint64_t 
 {
     uint64_t size = (uint64_t)rules->split, end = begin;
     bool last = false;
-    for (uint64_t index = begin ? (begin - 1) / size + 1 : 1; end < limit && !last; index++) {
+    /* In text, the cut before may lie right at the start of the next one's range. */
+    for (uint64_t index = (begin - (begin && !view->flat)) / size + 1; end < limit && !last;
+         index++) {
         uint64_t cut = usp_view_cut(view, rules, index, &last);
         if (cut == USP_NOWHERE || cut <= end)
             continue;
@@ -166,7 +197,10 @@ static uint64_t take_delimited(usp_view *view, const usp_cut_rules *rules, usp_c
     if (rules->split == USP_SPLIT_PARAGRAPH)
         most += rules->block_size + BOM_AND_CRLF; /* for the blank line that ends it */
     uint64_t give_up = limit + most + BOM_AND_CRLF, from = least(limit - 1, view->end);
-    usp_cursor_mode mode = mode_at(view, rules, cursor->offset, from);
+    usp_cursor_mode mode =
+        view->flat ? USP_IN_TEXT_LINE : mode_at(view, rules, cursor->offset, from);
+    if (view->flat) /* with room for the end token, and between two ids */
+        give_up = limit + (most / sizeof(uint64_t) + 2) * sizeof(uint64_t);
     uint64_t end = usp_view_find(view, rules->split, rules->delimiter, from, give_up, &mode);
     if (end != USP_NOWHERE)
         return end;
@@ -188,5 +222,6 @@ void usp_view_take(usp_view *view, const usp_cut_rules *rules, usp_cursor *curso
                                       : take_delimited(view, rules, cursor, limit, chunk);
     chunk->data = usp_view_at(view, begin);
     chunk->offset = begin;
+    chunk->flat = view->flat;
     chunk->counted = chunk->size = (size_t)(cursor->offset - begin);
 }

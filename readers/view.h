@@ -19,6 +19,7 @@ struct usp_view {
     /* Reads 1 to `capacity` bytes at `end`, or returns USP_END. */
     usp_status (*read)(usp_view *view, uint8_t *to, size_t capacity, size_t *size);
     void *context;
+    const usp_flat *flat; /* NULL for text */
 };
 
 static inline uint8_t *usp_view_at(const usp_view *view, uint64_t offset)
@@ -35,12 +36,13 @@ void usp_view_need(usp_view *view, uint64_t end, size_t spare);
 void usp_view_fail(usp_view *view, usp_status status);
 
 /* Looks through the bytes [from, until) for one after which a record may start, and returns the
- * offset after it, or USP_NOWHERE. `mode` describes the line at `from`, and is kept up to date. */
+ * offset after it, or USP_NOWHERE. `mode` describes the line at `from`, and is kept up to date. In
+ * a token file, the view must have the whole id that `from` lies in. */
 uint64_t usp_view_find(usp_view *view, int64_t split, uint8_t delimiter, uint64_t from,
                        uint64_t until, usp_cursor_mode *mode);
 
 /* Cut `index` (1 or more) of a size split: USP_NOWHERE if there is none, or, with `last` set, the
- * view's end. The view must start at or before byte index * size - 1. */
+ * view's end. The view must start at or before the id or byte that is byte index * size - 1. */
 uint64_t usp_view_cut(usp_view *view, const usp_cut_rules *rules, uint64_t index, bool *last);
 
 /* Fills in the chunk that begins at the cursor and holds the records that start before `limit`,

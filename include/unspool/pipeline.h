@@ -27,14 +27,15 @@ USP_API usp_status usp_pipeline_add_state(usp_pipeline *pipeline, const char *na
                                           const usp_tensor *initial, usp_error *err);
 
 /* Waits for the next batch, of batch_size / world rows. Its sequences are "tokens" and, if asked
- * for, "targets": int32, or float32 for USP_TOKENS_FLOATS. With bytes from plain files and
- * `threads` 0, the caller reads a block where it would otherwise wait, so a slow disk can outlast a
- * timeout other than 0. Ownership: yours until usp_batch_release(), even after the pipeline is
- * freed. Errors:    USP_END after the last batch. USP_ETIMEOUT and USP_ESTATE (a state is unsaved)
- * change nothing. USP_ERECORD, USP_EDATA and USP_EIO name the file and place, come after the
- *            batches before them and repeat on later calls. A checkpoint can still be taken,
- *            unless the file being read has shrunk or gone. After a restore, USP_EMISMATCH comes
- *            before any new sequence if the one last given a row has changed in its file. */
+ * for, "targets": int32, or float32 for USP_TOKENS_FLOATS, with a last axis of `values` if that is
+ * over 1. With bytes from plain files and `threads` 0, the caller reads a block where it would
+ * otherwise wait, so a slow disk can outlast a timeout other than 0. Ownership: yours until
+ * usp_batch_release(), even after the pipeline is freed. Errors:    USP_END after the last batch.
+ * USP_ETIMEOUT and USP_ESTATE (a state is unsaved) change nothing. USP_ERECORD, USP_EDATA and
+ * USP_EIO name the file and place, come after the batches before them and repeat on later calls. A
+ * checkpoint can still be taken, unless the file being read has shrunk or gone. After a restore,
+ * USP_EMISMATCH comes before any new sequence if the one last given a row has changed in its file.
+ */
 USP_API usp_status usp_pipeline_next(usp_pipeline *pipeline, int64_t timeout_ms, usp_batch **out,
                                      usp_error *err);
 

@@ -29,6 +29,7 @@ typedef enum usp_fault_kind {
     USP_FAULT_JSON_ESCAPE, /* of NUL, or of half a surrogate pair */
     USP_FAULT_PART_OF_STEP,
     USP_FAULT_CUT_IN_LINE,
+    USP_FAULT_WIDE_ID,
 } usp_fault_kind;
 
 /* One thread's tokenizer. Set the first three fields, zero the rest, and call init. */

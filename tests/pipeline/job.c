@@ -1,31 +1,9 @@
 /* Makes jobs. */
-#include "tests/pipeline/job.h"
+#include "tests/pipeline/job_parts.h"
 
 #include <inttypes.h>
 #include <stdio.h>
 #include <utf8proc.h>
-
-#define PICK(rng, array) (array)[rng_below(rng, COUNT(array))]
-
-static bool one_in(test_rng *rng, uint64_t n)
-{
-    return rng_below(rng, n) == 0;
-}
-
-static int64_t between(test_rng *rng, int64_t low, int64_t high)
-{
-    return low + (int64_t)rng_below(rng, (uint64_t)(high - low + 1));
-}
-
-static void append(usp_buffer *out, const void *data, size_t size)
-{
-    assert_true(usp_buffer_append(out, data, size));
-}
-
-static void append_text(usp_buffer *out, const char *text)
-{
-    append(out, text, strlen(text));
-}
 
 void job_init(job *j, size_t block_size)
 {
@@ -230,6 +208,20 @@ static void append_gap(const manner *m, usp_buffer *out)
     }
 }
 
+static void append_json_line(const manner *m, usp_buffer *out)
+{
+    usp_buffer words = { 0 };
+    for (int64_t count = between(m->rng, 0, 8); count--;) {
+        append_word(m, &words);
+        append_text(&words, PICK(m->rng, spaces));
+    }
+    job_append_json(m->rng, &words, m->invalid, out);
+    do
+        append_line_end(m, out);
+    while (happens(m, m->blank_lines));
+    usp_buffer_clear(&words);
+}
+
 static void add_random_file(job *j, test_variant variant, int64_t most_bytes, uint64_t invalid)
 {
     test_rng *rng = &j->rng;
@@ -253,7 +245,9 @@ static void add_random_file(job *j, test_variant variant, int64_t most_bytes, ui
     if (one_in(rng, 4))
         append_gap(&m, &text);
     while (text.size < size) {
-        if (happens(&m, m.long_run)) {
+        if (j->corpus.options.field) {
+            append_json_line(&m, &text);
+        } else if (happens(&m, m.long_run)) {
             append_long_run(&m, &text);
         } else {
             append_word(&m, &text);
@@ -350,7 +344,7 @@ static void use_large_batches(job *j)
     o->unroll = between(&j->rng, REF_UNROLL / 2, REF_UNROLL);
     o->epochs = 1;
     if (o->split > 0)
-        o->split += 100;
+        o->split += 104;
     o->pack |= o->split != USP_SPLIT_FILE && o->split < 4096;
 }
 
@@ -363,6 +357,11 @@ void job_random(job *j, uint64_t seed)
     if (large)
         j->corpus.block_size = REAL_BLOCK;
     set_random_options(j);
+    bool token_files = seed % 11 < 2;
+    if (token_files)
+        job_use_token_files(j);
+    if (seed % 11 == 2)
+        job_use_json_lines(j);
 
     test_rng *rng = &j->rng;
     int64_t files = one_in(rng, 3) ? between(rng, 5, REF_FILES) : between(rng, 1, 3);
@@ -379,7 +378,7 @@ void job_random(job *j, uint64_t seed)
     for (int64_t i = 0; i < files; i++) {
         bool plain = rng_below(rng, 3) < plain_thirds;
         test_variant variant = plain ? VARIANT_PLAIN : between(rng, 1, VARIANT_COUNT - 1);
-        add_random_file(j, variant, most_bytes, invalid);
+        (token_files ? job_add_token_file : add_random_file)(j, variant, most_bytes, invalid);
     }
     ref_prepare(&j->corpus);
 }

@@ -1,11 +1,13 @@
 libtestsupport_la_SOURCES += \
 	tests/pipeline/job.c tests/pipeline/job.h tests/pipeline/run.c \
+	tests/pipeline/job_formats.c tests/pipeline/job_parts.h tests/pipeline/reference_tokens.c \
 	tests/pipeline/reference.h tests/pipeline/reference_order.c \
 	tests/pipeline/reference_rows.c tests/pipeline/reference_text.c
 
 # These make inputs and expected batches, in memory that no other thread sees. run.c, which reads
 # the library's batches, is not among them.
 tests/pipeline/job.lo tests/pipeline/reference_order.lo tests/pipeline/reference_rows.lo \
+	tests/pipeline/job_formats.lo tests/pipeline/reference_tokens.lo \
 	tests/pipeline/reference_text.lo tests/support/compress.lo: CFLAGS += -fno-sanitize=thread
 
 check_PROGRAMS += tests/pipeline/test_check

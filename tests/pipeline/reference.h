@@ -30,6 +30,8 @@ typedef struct ref_file {
     size_t stored_size;
     bool plain;
     bool pipe;
+    size_t width, header; /* in bytes, for a token file; otherwise 0 */
+    bool is_signed;
 
     /* Filled by ref_prepare(). */
     ref_record *records;
@@ -54,6 +56,10 @@ typedef struct ref_corpus {
 
 /* Splits and tokenizes the files. After this only on_error, max_record and epochs may change. */
 void ref_prepare(ref_corpus *corpus);
+
+/* Its parts. A new record has only its place filled in. */
+ref_record *ref_add_record(const ref_corpus *corpus, ref_file *file, size_t start, size_t line);
+void ref_split_tokens(const ref_corpus *corpus, ref_file *file);
 
 /* Frees what the reference made, and each file's text. */
 void ref_free(ref_corpus *corpus);

@@ -15,7 +15,7 @@ static int32_t end_token(const ref_corpus *corpus)
 {
     if (corpus->options.tokens == USP_TOKENS_BYTES)
         return 10;
-    if (corpus->options.tokens == USP_TOKENS_INTS)
+    if (corpus->options.end_token != USP_NO_TOKEN)
         return (int32_t)corpus->options.end_token;
     return ref_word_id(corpus, "<eos>", 5);
 }

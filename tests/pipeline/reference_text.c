@@ -1,6 +1,7 @@
 /* The reference's records and tokens. */
 #include "tests/pipeline/reference.h"
 
+#include <jansson.h>
 #include <math.h>
 #include <utf8proc.h>
 
@@ -54,7 +55,8 @@ static void require(ref_record *record, bool usable)
 /* With another delimiter an LF may be text, and a fault is placed at the record's first line. */
 static void pass(const ref_corpus *corpus, ref_record *record, int32_t c)
 {
-    record->line_reached += c == '\n' && corpus->options.delimiter == '\n';
+    record->line_reached +=
+        c == '\n' && corpus->options.delimiter == '\n' && !corpus->options.field;
 }
 
 static void add_id(ref_record *record, int32_t id)
@@ -235,6 +237,31 @@ static bool is_blank(const splitter *s, size_t start, size_t end)
     return true;
 }
 
+ref_record *ref_add_record(const ref_corpus *corpus, ref_file *file, size_t start, size_t line)
+{
+    size_t count = file->record_count++;
+    if ((count & (count - 1)) == 0) {
+        ref_record *more = realloc(file->records, (2 * count + 1) * sizeof *more);
+        assert_non_null(more);
+        file->records = more;
+    }
+    file->records[count] =
+        (ref_record){ .file = (size_t)(file - corpus->files), .start = start, .line = line };
+    return &file->records[count];
+}
+
+static void tokenize_field(const ref_corpus *corpus, ref_record *record, const uint8_t *line,
+                           size_t size)
+{
+    json_t *object = json_loadb((const char *)line, size, 0, NULL);
+    const char *text = json_string_value(json_object_get(object, corpus->options.field));
+    record->line_reached = record->line;
+    require(record, text != NULL);
+    if (text && text[strspn(text, " \t\n\v\f\r")])
+        tokenize(corpus, record, (const uint8_t *)text, strlen(text));
+    json_decref(object);
+}
+
 static void add_record(splitter *s, size_t start, size_t end)
 {
     if (start >= end)
@@ -242,18 +269,8 @@ static void add_record(splitter *s, size_t start, size_t end)
     for (; s->line_counted_to < start; s->line_counted_to++)
         s->line += s->text[s->line_counted_to] == s->delimiter;
 
-    ref_file *file = s->file;
-    size_t count = file->record_count++;
-    if ((count & (count - 1)) == 0) {
-        ref_record *more = realloc(file->records, (2 * count + 1) * sizeof *more);
-        assert_non_null(more);
-        file->records = more;
-    }
-    ref_record *record = &file->records[count];
-    *record = (ref_record){ .file = (size_t)(file - s->corpus->files),
-                            .start = start,
-                            .line = s->line,
-                            .blank = is_blank(s, start, end) };
+    ref_record *record = ref_add_record(s->corpus, s->file, start, s->line);
+    record->blank = is_blank(s, start, end);
     record->extent = before_delimiter(s, end) - start;
     end = before_line_end(s, start, end);
     start = after_bom(s, start);
@@ -261,7 +278,9 @@ static void add_record(splitter *s, size_t start, size_t end)
 
     uint8_t *text = zeros(3 * record->length);
     size_t size = clean(s, start, end, record, text);
-    if (!record->blank)
+    if (!record->blank && s->corpus->options.field)
+        tokenize_field(s->corpus, record, text, size);
+    else if (!record->blank)
         tokenize(s->corpus, record, text, size);
     free(text);
 }
@@ -360,7 +379,7 @@ void ref_prepare(ref_corpus *corpus)
 {
     size_t total = 0;
     for (size_t i = 0; i < corpus->file_count; i++) {
-        split_file(corpus, &corpus->files[i]);
+        (corpus->files[i].width ? ref_split_tokens : split_file)(corpus, &corpus->files[i]);
         total += corpus->files[i].record_count;
     }
     corpus->order = zeros(total * sizeof(const ref_record *));

@@ -229,7 +229,8 @@ static void cut_a_compressed_file(job *j)
     const char *variant = strrchr(file->path, '.') + 1;
     bool one_frame = strcmp(variant, "gzip") == 0 || strcmp(variant, "zstd") == 0 ||
                      strcmp(variant, "lz4-linked") == 0;
-    if (!one_frame || j->corpus.options.shuffle)
+    /* A .npy file whose header is cut does not open. */
+    if (!one_frame || j->corpus.options.shuffle || file->header)
         return;
     size_t size = 4 + rng_below(&j->rng, file->stored_size - 4);
     assert_int_equal(truncate(file->path, (off_t)size), 0);

@@ -62,6 +62,8 @@ static void read_through_pipes(job *j)
 {
     writer writers[REF_FILES];
     size_t count = 0;
+    if (j->corpus.options.tokens == USP_TOKENS_NPY)
+        return;
     j->corpus.options.epochs = 1;
     for (size_t i = 0; i < j->corpus.file_count; i++)
         if (i == 0 || rng_below(&j->rng, 3) == 0)

@@ -8,5 +8,6 @@ check_PROGRAMS += \
 	tests/readers/test_text_line_reader_state
 tests_readers_test_text_line_reader_memory_LDFLAGS = $(failing_link)
 EXTRA_DIST += tests/readers/lines.h tests/readers/sources.h
+check_PROGRAMS += tests/readers/test_json_field
 check_PROGRAMS += tests/readers/test_scan
 check_PROGRAMS += tests/readers/test_tokenizers
