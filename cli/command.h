@@ -46,6 +46,7 @@ typedef struct cli_command {
 
 extern const cli_command cli_batch, cli_peek, cli_state, cli_vocab;
 extern const cli_command cli_check;
+extern const cli_command cli_encode;
 extern const cli_command cli_train, cli_eval, cli_sample;
 
 #define CLI_TRAIN_SUMMARY "train a recurrent language model, and resume exactly"

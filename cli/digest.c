@@ -34,12 +34,13 @@ void digest_add(XXH3_state_t *digest, const usp_batch *batch)
 {
     size_t rows = (size_t)usp_batch_size(batch);
     size_t cells = rows * (size_t)usp_batch_num_unroll(batch);
+    const usp_tensor *tokens = usp_batch_sequences(batch, "tokens");
     const usp_tensor *targets = usp_batch_sequences(batch, "targets");
     const int32_t *position = usp_batch_position(batch);
     add_words(digest, usp_batch_length(batch), rows);
-    add_words(digest, usp_batch_sequences(batch, "tokens")->data, cells);
+    add_words(digest, tokens->data, usp_tensor_count(tokens));
     if (targets)
-        add_words(digest, targets->data, cells);
+        add_words(digest, targets->data, usp_tensor_count(targets));
     if (position)
         add_words(digest, position, cells);
 }

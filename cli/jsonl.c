@@ -103,24 +103,31 @@ static void put_vector(const char *name, usp_dtype dtype, const void *data, size
     put_list(dtype, data, 0, rows);
 }
 
-static void put_matrix(const char *name, usp_dtype dtype, const void *data, size_t rows,
-                       size_t steps)
+/* [rows, steps], or [rows, steps, values]. */
+static void put_matrix(const char *name, const usp_tensor *matrix)
 {
-    if (!data)
+    if (!matrix || !matrix->data)
         return;
+    size_t width = (size_t)matrix->shape[matrix->rank - 1];
+    size_t lists = matrix->rank == 3 ? (size_t)matrix->shape[1] : 1;
     put_name(name);
-    for (size_t row = 0; row < rows; row++) {
+    for (size_t row = 0; row < (size_t)matrix->shape[0]; row++) {
         output_bytes(row ? "," : "[", 1);
-        put_list(dtype, data, row * steps, steps);
+        for (size_t list = 0; list < lists; list++) {
+            if (matrix->rank == 3)
+                output_bytes(list ? "," : "[", 1);
+            put_list(matrix->dtype, matrix->data, (row * lists + list) * width, width);
+        }
+        if (matrix->rank == 3)
+            put_text("]");
     }
     put_text("]");
 }
 
-usp_status jsonl_write(usp_batch *batch, usp_error *err)
+usp_status jsonl_gather(usp_batch *batch, usp_error *err)
 {
-    size_t rows = (size_t)usp_batch_size(batch), steps = (size_t)usp_batch_num_unroll(batch);
+    size_t rows = (size_t)usp_batch_size(batch);
     const usp_tensor *tokens = usp_batch_sequences(batch, "tokens");
-    const usp_tensor *targets = usp_batch_sequences(batch, "targets");
     const int32_t *position = usp_batch_position(batch);
     const usp_string *keys, *next_keys = NULL;
     usp_status st = usp_batch_key(batch, &keys, err);
@@ -141,9 +148,12 @@ usp_status jsonl_write(usp_batch *batch, usp_error *err)
     put_vector("total_length", USP_INT32, usp_batch_total_length(batch), rows);
     put_vector("insertion_index", USP_INT64, usp_batch_insertion_index(batch), rows);
     put_vector("epoch", USP_INT32, usp_batch_epoch(batch), rows);
-    put_matrix("tokens", tokens->dtype, tokens->data, rows, steps);
-    put_matrix("targets", tokens->dtype, targets ? targets->data : NULL, rows, steps);
-    put_matrix("position", USP_INT32, position, rows, steps);
+    put_matrix("tokens", tokens);
+    put_matrix("targets", usp_batch_sequences(batch, "targets"));
+    put_matrix("position", &(usp_tensor){ .dtype = USP_INT32,
+                                          .rank = 2,
+                                          .shape = { tokens->shape[0], tokens->shape[1] },
+                                          .data = (void *)position });
     put_text("}\n");
-    return output_flush_if_full(err);
+    return USP_OK;
 }

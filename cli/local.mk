@@ -6,6 +6,8 @@ cli_sources = \
 	cli/check.c cli/check_json.c cli/check_print.h cli/check_text.c \
 	cli/command.h \
 	cli/digest.c cli/digest.h \
+	cli/encode.c \
+	cli/exporting.c cli/exporting.h \
 	cli/jsonl.c cli/jsonl.h \
 	cli/main.c \
 	cli/numbers.c cli/numbers.h \

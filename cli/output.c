@@ -135,6 +135,13 @@ usp_status output_flush_if_full(usp_error *err)
     return pending.size >= FULL || pending.failure ? output_flush(err) : USP_OK;
 }
 
+usp_status output_take(usp_string *taken, usp_error *err)
+{
+    *taken = (usp_string){ pending.data, pending.size };
+    pending.size = 0;
+    return pending.failure ? usp_error_set(err, USP_ENOMEM, "out of memory") : USP_OK;
+}
+
 bool output_reader_left(void)
 {
     return pending.failure == EPIPE;

@@ -132,6 +132,21 @@ static void print_states(const usp_checkpoint *checkpoint)
     }
 }
 
+static void print_outputs(const usp_checkpoint *checkpoint)
+{
+    const usp_checkpoint_output *output;
+    for (size_t i = 0; (output = usp_checkpoint_output_at(checkpoint, i)); i++) {
+        if (!i) {
+            output_printf("\noutput: ");
+            print_text(output->format);
+            output_printf("\n  %14s  name\n", "bytes");
+        }
+        output_printf("  %14" PRId64 "  ", output->size);
+        print_text(output->name);
+        output_printf("\n");
+    }
+}
+
 static usp_status merge(const char *const *paths, size_t count, const char *output, usp_error *err)
 {
     if (!count || !output || strcmp(output, "-") == 0)
@@ -161,6 +176,7 @@ static usp_status run(cli_args *args, usp_error *err)
 
     size_t limit = args->values[FLAG_ALL] ? SIZE_MAX : SHORT_LIST;
     print_progress(checkpoint);
+    print_outputs(checkpoint);
     print_options(usp_checkpoint_options(checkpoint));
     print_files(checkpoint, limit);
     print_rows(checkpoint, limit);

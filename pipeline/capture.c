@@ -149,10 +149,13 @@ static usp_status capture_all(const usp_stream *stream, usp_checkpoint *to, usp_
     return capture_input(stream, to, err);
 }
 
-usp_status usp_capture(const usp_stream *stream, usp_bytes *out, usp_error *err)
+usp_status usp_capture(const usp_stream *stream, const usp_saved_outputs *outputs, usp_bytes *out,
+                       usp_error *err)
 {
     usp_checkpoint *checkpoint = calloc(1, sizeof *checkpoint);
     usp_status st = checkpoint ? capture_all(stream, checkpoint, err) : usp_no_memory(err);
+    if (st == USP_OK && outputs)
+        checkpoint->outputs = *outputs;
     if (st == USP_OK)
         st = usp_checkpoint_encode(checkpoint, out, err);
     usp_checkpoint_free(checkpoint);

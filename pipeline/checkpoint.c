@@ -124,6 +124,16 @@ static void put_state(usp_writer *out, const usp_saved_state *state)
         usp_put_blob(out, ((usp_string *)value->data)[i].data, ((usp_string *)value->data)[i].size);
 }
 
+static void put_outputs(usp_writer *out, const usp_saved_outputs *outputs)
+{
+    usp_put_text(out, outputs->format);
+    usp_put_u64(out, outputs->count);
+    for (size_t i = 0; i < outputs->count; i++) {
+        usp_put_text(out, outputs->shown[i].name);
+        usp_sink_mark_put(out, &outputs->marks[i]);
+    }
+}
+
 usp_status usp_checkpoint_encode(const usp_checkpoint *checkpoint, usp_bytes *bytes, usp_error *err)
 {
     usp_writer writer = { 0 }, *out = &writer;
@@ -149,6 +159,8 @@ usp_status usp_checkpoint_encode(const usp_checkpoint *checkpoint, usp_bytes *by
     usp_put_u64(out, checkpoint->state_count);
     for (size_t i = 0; i < checkpoint->state_count; i++)
         put_state(out, &checkpoint->states[i]);
+    if (checkpoint->outputs.count)
+        put_outputs(out, &checkpoint->outputs);
     return usp_seal(&format, out, bytes, err);
 }
 
@@ -347,6 +359,18 @@ static bool get_state(usp_parser *in, int64_t rows, usp_saved_state *state)
     return usp_tensor_own_strings(value, NULL) == USP_OK;
 }
 
+static void get_outputs(usp_parser *in, usp_saved_outputs *to)
+{
+    to->format = usp_get_text(in);
+    to->count = (size_t)usp_get_at_most(in, USP_MAX_OUTPUTS);
+    in->failed |= !to->count;
+    for (size_t i = 0; i < to->count; i++) {
+        const char *name = usp_get_text(in);
+        to->marks[i] = usp_sink_mark_get(in);
+        to->shown[i] = (usp_checkpoint_output){ name, (int64_t)to->marks[i].size, to->format };
+    }
+}
+
 static bool get_all(usp_parser *in, usp_checkpoint *to)
 {
     get_options(in, &to->options);
@@ -365,6 +389,8 @@ static bool get_all(usp_parser *in, usp_checkpoint *to)
     bool ok = to->rows && to->states;
     for (size_t i = 0; ok && i < to->state_count; i++)
         ok = get_state(in, (int64_t)rows, &to->states[i]);
+    if (ok && in->left)
+        get_outputs(in, &to->outputs);
     return ok;
 }
 
@@ -467,4 +493,10 @@ const usp_tensor *usp_checkpoint_state_at(const usp_checkpoint *checkpoint, size
     if (name)
         *name = checkpoint->states[index].name;
     return &checkpoint->states[index].value;
+}
+
+const usp_checkpoint_output *usp_checkpoint_output_at(const usp_checkpoint *checkpoint,
+                                                      size_t index)
+{
+    return index < checkpoint->outputs.count ? &checkpoint->outputs.shown[index] : NULL;
 }

@@ -5,6 +5,7 @@
 #include <unspool/checkpoint.h>
 
 #include "pipeline/feeder.h"
+#include "pipeline/sink.h"
 
 typedef struct usp_saved_file {
     usp_checkpoint_file shown;
@@ -35,6 +36,16 @@ typedef struct usp_saved_shard {
     size_t sample_count;
 } usp_saved_shard;
 
+enum { USP_MAX_OUTPUTS = 12 };
+
+/* What an exporter has written. Any other checkpoint has a count of 0. */
+typedef struct usp_saved_outputs {
+    const char *format;
+    size_t count;
+    usp_checkpoint_output shown[USP_MAX_OUTPUTS];
+    usp_sink_mark marks[USP_MAX_OUTPUTS];
+} usp_saved_outputs;
+
 /* Text and steps are borrowed: from `body` if it was read, or else from a pipeline. */
 struct usp_checkpoint {
     usp_buffer body;
@@ -50,6 +61,7 @@ struct usp_checkpoint {
     usp_saved_row *rows;
     usp_saved_state *states;
     size_t file_count, shard_count, state_count;
+    usp_saved_outputs outputs;
 };
 
 /* Frees the shards and the rows. */

@@ -145,3 +145,26 @@ usp_status usp_fault_describe(const usp_corpus *corpus, const usp_parcel *parcel
     return usp_fail(err, USP_ERECORD, "%s%s: %s%s", corpus->inputs[file].path, place, cause.message,
                     way_on);
 }
+
+usp_status usp_fault_check_ids(const usp_corpus *corpus, const usp_parcel *parcel, size_t first,
+                               size_t count, usp_error *err)
+{
+    uint32_t largest = (uint32_t)corpus->recipe->largest_id;
+    for (size_t record = first; record < first + count; record++) {
+        const usp_span span = usp_parcel_spans(parcel)[record];
+        const int32_t *ids = (const int32_t *)parcel->records.steps.data + span.start + 1;
+        size_t i = 0;
+        while (i < span.length && (uint32_t)ids[i] <= largest)
+            i++;
+        if (i == span.length)
+            continue;
+        char place[32];
+        size_t file = usp_parcel_file(parcel, record);
+        name_place(corpus, file, parcel->number_base + span.number, 0, place, sizeof place);
+        return usp_fail(err, USP_EDATA, "%s%s: the id %" PRId32 " does not fit %s",
+                        corpus->inputs[file].path, place, ids[i],
+                        ids[i] < 0 ? "a token file, which has no negative ids"
+                                   : "uint16; start again with --dtype uint32");
+    }
+    return USP_OK;
+}

@@ -11,4 +11,9 @@ void usp_fault_explain(const usp_recipe *recipe, const usp_records *records, con
 usp_status usp_fault_describe(const usp_corpus *corpus, const usp_parcel *parcel,
                               const usp_fault *fault, usp_error *err);
 
+/* USP_EDATA names the first of these records, which have targets, with an id that is negative or
+ * above the recipe's largest. */
+usp_status usp_fault_check_ids(const usp_corpus *corpus, const usp_parcel *parcel, size_t first,
+                               size_t count, usp_error *err);
+
 #endif

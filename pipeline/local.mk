@@ -1,5 +1,6 @@
 pkginclude_HEADERS += \
 	include/unspool/checkpoint.h include/unspool/options.h include/unspool/pipeline.h
+pkginclude_HEADERS += include/unspool/export.h
 
 pkginclude_HEADERS += include/unspool/check.h
 
@@ -12,6 +13,7 @@ libstream_la_SOURCES += \
 	pipeline/corpus.c pipeline/corpus.h \
 	pipeline/custom.c pipeline/custom.h \
 	pipeline/expand.c pipeline/expand.h \
+	pipeline/export.c pipeline/export_format.c pipeline/export_format.h \
 	pipeline/faults.c pipeline/faults.h \
 	pipeline/feeder.c pipeline/feeder.h \
 	pipeline/merge.c \

@@ -56,6 +56,7 @@ static usp_status widen(merger *m, usp_error *err)
     all->options.rank = 0;
     all->options.world = 1;
     all->ended = true;
+    all->outputs.count = 0; /* they stay their ranks' */
     m->sources = calloc((size_t)m->world, sizeof *m->sources);
     if (!m->sources)
         return usp_no_memory(err);

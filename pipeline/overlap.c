@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
+#include <unspool/export.h>
 
 #include "src/core/error.h"
 #include "src/core/file.h"
@@ -174,4 +175,16 @@ usp_status usp_check_targets(const usp_target *targets, size_t count, const char
                           found->name[0] ? "would be" : "is", input);
     }
     return st;
+}
+
+const char *usp_path_reaching(const char *const *paths, size_t path_count, const char *output)
+{
+    const usp_target target = { .path = output };
+    places all = { .count = 1 };
+    if (!locate(&target, &all.at[0]))
+        return NULL;
+    for (size_t i = 0; i < path_count; i++)
+        if (paths[i] && in_input(&all, paths[i]))
+            return paths[i];
+    return NULL;
 }

@@ -130,12 +130,17 @@ const usp_options *usp_pipeline_options(const usp_pipeline *pipeline)
     return &pipeline->recipe.options;
 }
 
+void usp_pipeline_limit_ids(usp_pipeline *pipeline, int32_t largest)
+{
+    pipeline->recipe.largest_id = largest;
+}
+
 const usp_vocab *usp_pipeline_vocab(const usp_pipeline *pipeline)
 {
     return pipeline->recipe.vocab;
 }
 
-static usp_status check_resumable(const usp_pipeline *pipeline, usp_error *err)
+usp_status usp_pipeline_check_resumable(const usp_pipeline *pipeline, usp_error *err)
 {
     if (!pipeline->corpus->pipe)
         return USP_OK;
@@ -143,11 +148,17 @@ static usp_status check_resumable(const usp_pipeline *pipeline, usp_error *err)
                     pipeline->corpus->pipe);
 }
 
-usp_status usp_pipeline_checkpoint(usp_pipeline *pipeline, usp_bytes *out, usp_error *err)
+usp_status usp_pipeline_capture(usp_pipeline *pipeline, const usp_saved_outputs *outputs,
+                                usp_bytes *out, usp_error *err)
 {
     *out = (usp_bytes){ 0 };
-    usp_status st = check_resumable(pipeline, err);
-    return st == USP_OK ? usp_capture(&pipeline->stream, out, err) : st;
+    usp_status st = usp_pipeline_check_resumable(pipeline, err);
+    return st == USP_OK ? usp_capture(&pipeline->stream, outputs, out, err) : st;
+}
+
+usp_status usp_pipeline_checkpoint(usp_pipeline *pipeline, usp_bytes *out, usp_error *err)
+{
+    return usp_pipeline_capture(pipeline, NULL, out, err);
 }
 
 usp_status usp_pipeline_save(usp_pipeline *pipeline, const char *path, usp_error *err)
@@ -207,7 +218,7 @@ static usp_status restore(usp_pipeline *pipeline, const char *path, const void *
                           usp_error *err)
 {
     usp_checkpoint *checkpoint = NULL;
-    usp_status st = check_resumable(pipeline, err);
+    usp_status st = usp_pipeline_check_resumable(pipeline, err);
     if (st == USP_OK)
         st = path ? usp_checkpoint_read(path, &checkpoint, err)
                   : usp_checkpoint_decode("data", data, size, &checkpoint, err);
@@ -215,6 +226,13 @@ static usp_status restore(usp_pipeline *pipeline, const char *path, const void *
         st = resume(pipeline, checkpoint, path ? path : "data", err);
     usp_checkpoint_free(checkpoint);
     return st;
+}
+
+usp_status usp_pipeline_resume(usp_pipeline *pipeline, const usp_checkpoint *checkpoint,
+                               const char *name, usp_error *err)
+{
+    usp_status st = usp_pipeline_check_resumable(pipeline, err);
+    return st == USP_OK ? resume(pipeline, checkpoint, name, err) : st;
 }
 
 usp_status usp_pipeline_restore(usp_pipeline *pipeline, const void *data, size_t size,

@@ -19,6 +19,7 @@ typedef struct usp_recipe {
     const char *conversion;
     usp_vocab *vocab;
     int32_t end_token;
+    int32_t largest_id;     /* that a token file can hold, or 0 if ids go unchecked */
     uint64_t window_blocks; /* of one shard */
     usp_probe *probe;       /* only with custom tokens */
     bool counting;          /* tokens are counted for a vocabulary, not looked up in one */

@@ -116,6 +116,8 @@ void usp_sink_free(usp_sink *sink)
 {
     if (!sink)
         return;
+    if (sink->fd >= 0 && sink->is_file)
+        flock(sink->fd, LOCK_UN); /* which a forked child would otherwise keep */
     if (sink->fd >= 0)
         close(sink->fd);
     free(sink->path);
@@ -130,6 +132,11 @@ bool usp_sink_is_file(const usp_sink *sink)
 uint64_t usp_sink_size(const usp_sink *sink)
 {
     return sink->written + sink->held;
+}
+
+bool usp_sink_holds_data(const usp_sink *sink)
+{
+    return usp_sink_size(sink) > sink->header;
 }
 
 static size_t sample_size(const usp_sink_mark *mark)
@@ -258,6 +265,13 @@ usp_status usp_sink_flush(usp_sink *sink, usp_error *err)
     if (st == USP_OK)
         sink->held = 0;
     return st;
+}
+
+usp_status usp_sink_settle(usp_sink *sink, usp_error *err)
+{
+    usp_status st = usp_sink_flush(sink, err);
+    int copy = st == USP_OK ? fcntl(sink->fd, F_DUPFD_CLOEXEC, 0) : -1;
+    return copy >= 0 && close(copy) != 0 && errno != EINTR ? fail_for_good(sink, err) : st;
 }
 
 usp_status usp_sink_write(usp_sink *sink, const void *data, size_t size, usp_error *err)

@@ -53,8 +53,14 @@ usp_status usp_sink_write(usp_sink *sink, const void *data, size_t size, usp_err
 /* The bytes so far, gathered or written. */
 uint64_t usp_sink_size(const usp_sink *sink);
 
+/* Whether any of them come after the header. */
+bool usp_sink_holds_data(const usp_sink *sink);
+
 /* Hands all that has gathered to the system. */
 usp_status usp_sink_flush(usp_sink *sink, usp_error *err);
+
+/* Flushes, and learns of a full disk from a file system that tells only when a file is closed. */
+usp_status usp_sink_settle(usp_sink *sink, usp_error *err);
 
 /* Flushes a resumable sink, waits for the disk, and gives the mark to save, which is not closed.
  * A file that was removed or changed its size under the job is USP_EIO. */

@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "pipeline/faults.h"
 #include "pipeline/shards.h"
 #include "queues/saver_resume.h"
 #include "queues/saver_stack.h"
@@ -133,7 +134,11 @@ static usp_status feed(usp_feeder *feeder, usp_saver *saver, int64_t timeout_ms,
 
     const void *arrays[2];
     const usp_block block = usp_stretch_block(stretch, feeder->corpus->recipe, arrays);
-    st = usp_saver_insert_block(saver, &block, 0, &feeder->outcome);
+    if (feeder->corpus->recipe->largest_id)
+        st = usp_fault_check_ids(feeder->corpus, stretch->parcel, stretch->first, stretch->count,
+                                 &feeder->outcome);
+    if (st == USP_OK)
+        st = usp_saver_insert_block(saver, &block, 0, &feeder->outcome);
     if (st == USP_OK)
         return st;
     usp_stretch_free(stretch); /* so the stream must not go on */

@@ -36,4 +36,7 @@ usp_status usp_pipeline_open_blocks(const char *const *paths, size_t path_count,
                                     const usp_options *options, uint64_t block_size,
                                     usp_pipeline **out, usp_error *err);
 
+/* Before the first batch: a record with an id below 0 or above `largest` is USP_EDATA. */
+void usp_pipeline_limit_ids(usp_pipeline *pipeline, int32_t largest);
+
 #endif

@@ -49,6 +49,20 @@ USP_API const usp_checkpoint_row *usp_checkpoint_row_at(const usp_checkpoint *ch
 USP_API const usp_tensor *usp_checkpoint_state_at(const usp_checkpoint *checkpoint, size_t index,
                                                   const char **name);
 
+typedef struct usp_checkpoint_output {
+    const char *name; /* without its directory */
+    int64_t size;     /* bytes that are safely written */
+    const char *format;
+} usp_checkpoint_output;
+
+/* The files of the exporter that saved it, in the same manner. */
+USP_API const usp_checkpoint_output *usp_checkpoint_output_at(const usp_checkpoint *checkpoint,
+                                                              size_t index);
+
+/* As usp_pipeline_load(), for a checkpoint that you have read. Messages call it `name`. */
+USP_API usp_status usp_pipeline_resume(usp_pipeline *pipeline, const usp_checkpoint *checkpoint,
+                                       const char *name, usp_error *err);
+
 /* Joins the checkpoints of all ranks of a job, in any order, into one from which any rank of any
  * world resumes: in memory (yours until usp_bytes_free()), or in a file that is replaced
  * atomically. Errors: USP_EMISMATCH names a missing or repeated rank, ranks at unequal steps (one

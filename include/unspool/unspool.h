@@ -7,6 +7,7 @@
 #include <unspool/check.h>
 #include <unspool/checkpoint.h>
 #include <unspool/coordinator.h>
+#include <unspool/export.h>
 #include <unspool/options.h>
 #include <unspool/pipeline.h>
 #include <unspool/queue.h>

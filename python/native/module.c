@@ -102,6 +102,7 @@ static PyObject *option_table(PyObject *module, PyObject *unused)
 static PyMethodDef functions[] = {
     { "option_table", option_table, METH_NOARGS, NULL },
     { "check_files", check_files, METH_VARARGS, NULL },
+    { "export_files", export_files, METH_VARARGS, NULL },
     { "merge_checkpoints", merge_checkpoints, METH_VARARGS, NULL },
     { "merge_files", merge_files, METH_VARARGS, NULL },
     { 0 },

@@ -78,6 +78,7 @@ usp_status tokenizer_call(void *context, const usp_string *texts, size_t count, 
 PyObject *tokenizer_raise(const tokenizer *self, const usp_error *err);
 
 PyObject *check_files(PyObject *module, PyObject *args);
+PyObject *export_files(PyObject *module, PyObject *args);
 PyObject *merge_checkpoints(PyObject *module, PyObject *args);
 PyObject *merge_files(PyObject *module, PyObject *args);
 

@@ -24,6 +24,7 @@ from unspool._errors import (
     StateError,
     Timeout,
 )
+from unspool._export import Encoded, encode, export_batches
 from unspool._native import VERSION as __version__
 from unspool._pipeline import Pipeline, Progress
 from unspool._reader import TextLineReader
@@ -36,6 +37,7 @@ __all__ = [
     "CheckReport",
     "ClosedError",
     "DataError",
+    "Encoded",
     "Error",
     "Field",
     "FileError",
@@ -52,6 +54,8 @@ __all__ = [
     "Timeout",
     "__version__",
     "check",
+    "encode",
+    "export_batches",
     "merge_state_files",
     "merge_states",
 ]

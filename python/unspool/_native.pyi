@@ -35,6 +35,20 @@ def check_files(
     int,
     list[tuple[int, tuple[int, int, float], tuple[int, int, float]]],
 ]: ...
+def export_files(
+    owner: object,
+    warnings: list[bytes],
+    paths: tuple[bytes, ...],
+    settings: tuple[bytes, ...],
+    custom: bool,
+    tokens: bool,
+    bits: int,
+    output: bytes,
+    state: bytes,
+    steps: int,
+    save_every_ms: int,
+    /,
+) -> None: ...
 def merge_checkpoints(parts: tuple[bytes, ...], /) -> bytes: ...
 def merge_files(paths: tuple[bytes, ...], output: bytes, /) -> None: ...
 

@@ -57,7 +57,7 @@ def settings(options: Mapping[str, Any], caller: str = "Pipeline") -> tuple[byte
 
             close = difflib.get_close_matches(keyword, [*TABLE, "steps", "dtype", "tokenizer"], n=1)
             hint = f"; did you mean {close[0]!r}?" if close else ""
-            if keyword in ("state", "resume_from"):
+            if keyword in ("state", "resume_from") and caller == "Pipeline":
                 hint = "; call load() and save()"
             raise TypeError(f"{caller}() got an unexpected keyword argument {keyword!r}{hint}")
         if value is not None:

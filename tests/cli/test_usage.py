@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from harness import batches, fails, prose, records, run, write
 
-COMMANDS = ["batch", "peek", "check", "vocab", "state", "train", "eval", "sample"]
+COMMANDS = ["batch", "peek", "check", "vocab", "encode", "state", "train", "eval", "sample"]
 
 
 def test_version_and_help():
@@ -71,7 +71,7 @@ def test_help_gives_every_flag_with_its_default():
         ("batch a.txt --batch-size many", "batch-size"),
         ("batch a.txt --pack=perhaps", "pack"),
         ("batch a.txt --split sentence", "paragraph"),
-        ("batch a.txt --format csv", "jsonl, digest or null"),
+        ("batch a.txt --format csv", "jsonl, npy, digest or null"),
         ("batch a.txt --steps -1", "--steps"),
         ("batch a.txt --steps 1x", "--steps"),
         ("batch a.txt --steps 99999999999999999999", "--steps"),

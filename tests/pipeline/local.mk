@@ -13,6 +13,7 @@ tests/pipeline/job.lo tests/pipeline/reference_order.lo tests/pipeline/reference
 check_PROGRAMS += tests/pipeline/test_check
 check_PROGRAMS += tests/pipeline/test_checkpoint
 check_PROGRAMS += tests/pipeline/test_custom
+check_PROGRAMS += tests/pipeline/test_export
 check_PROGRAMS += tests/pipeline/test_files
 check_PROGRAMS += tests/pipeline/test_options
 check_PROGRAMS += tests/pipeline/test_out_of_memory
@@ -25,5 +26,6 @@ check_PROGRAMS += tests/pipeline/test_stream
 check_PROGRAMS += tests/pipeline/test_vocab
 
 tests_pipeline_test_check_LDFLAGS = $(failing_link)
+tests_pipeline_test_export_LDFLAGS = $(failing_link) -Wl,--wrap=fsync,--wrap=fdatasync
 tests_pipeline_test_out_of_memory_LDFLAGS = $(failing_link)
 tests_pipeline_test_shards_LDFLAGS = $(failing_link)
