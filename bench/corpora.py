@@ -1,6 +1,7 @@
 """Real text, repeated to size and compressed. Each file is made once and kept in build/corpora/."""
 
 import gzip
+import json
 import shutil
 import subprocess
 import sys
@@ -24,7 +25,21 @@ def gcide() -> bytes:
     return raw.decode(errors="ignore").encode()
 
 
-TEXTS = {"bible-kjv": bible, "dict-gcide": gcide}
+def json_lines(text: Callable[[], bytes], lines_in_one: int) -> bytes:
+    lines = text().decode().splitlines()
+    objects = (
+        {"id": at, "meta": {"lang": "en"}, "text": "\n".join(lines[at : at + lines_in_one])}
+        for at in range(0, len(lines), lines_in_one)
+    )
+    return "".join(json.dumps(each) + "\n" for each in objects).encode()
+
+
+TEXTS: dict[str, Callable[[], bytes]] = {
+    "bible-kjv": bible,
+    "dict-gcide": gcide,
+    "bible-jsonl": lambda: json_lines(bible, 1),
+    "gcide-jsonl": lambda: json_lines(gcide, 64),
+}
 
 # Each tool's defaults, and the linked 64 KiB blocks that the lz4 library writes by default.
 COMPRESSORS = {

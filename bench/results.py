@@ -23,3 +23,8 @@ class Setting:
     short_lines: Corpus
     runs: int
     scratch: Path
+
+    def json_lines(self) -> tuple[Corpus, Corpus]:
+        """Short objects, and documents with many escapes."""
+        size = self.prose.megabytes
+        return Corpus("bible-jsonl", size), Corpus("gcide-jsonl", size)

@@ -30,6 +30,7 @@ PEERS: dict[str, tuple[str, Command]] = {
     "lz4": ("`lz4 -t`", ["lz4", "-q", "-t"]),
     "zstd": ("`zstd -t`", ["zstd", "-q", "-t"]),
 }
+FIELD = ["--field", "text"]
 
 
 def throughput(
@@ -42,7 +43,9 @@ def throughput(
     portable: bool = False,
 ) -> Iterator[Result]:
     peer_name, peer = PEERS[codec]
-    for corpus in (setting.prose, setting.short_lines):
+    for corpus in (
+        setting.json_lines() if FIELD[0] in flags else (setting.prose, setting.short_lines)
+    ):
         path = corpus.file(codec)
         command = batch(path, *flags)
         if words:
@@ -130,12 +133,15 @@ def checkpoint(setting: Setting) -> Iterator[Result]:
 
 def memory(setting: Setting) -> Iterator[Result]:
     """How full the queue gets depends on timing, so the small file has its worst of several."""
-    for codec in ("plain", "gzip"):
-        job, corpus = f"peak memory, {codec}", setting.prose
-        small = max(peak_bytes(batch(corpus.file(codec))) for _ in range(setting.runs))
+    for job, corpus, codec, flags in (
+        ("peak memory, plain", setting.prose, "plain", []),
+        ("peak memory, gzip", setting.prose, "gzip", []),
+        ("peak memory, JSON Lines", setting.json_lines()[0], "plain", FIELD),
+    ):
+        small = max(peak_bytes(batch(corpus.file(codec), *flags)) for _ in range(setting.runs))
         yield Result(job, corpus, f"{small / MB:.1f} MB", target="< 32 MB", met=small < 32 * MB)
         with corpus.tenfold(codec) as path:
-            large = peak_bytes(batch(path))
+            large = peak_bytes(batch(path, *flags))
         yield Result(
             f"{job}, ten times the text",
             corpus,
@@ -189,6 +195,8 @@ ROWS: dict[str, Callable[[Setting], Iterator[Result]]] = {
     "gzip": partial(throughput, "gzip", 0.85, codec="gzip"),
     "lz4": partial(throughput, "lz4", 0.85, codec="lz4"),
     "zstd": partial(throughput, "zstd", 0.85, codec="zstd"),
+    "jsonl": partial(throughput, "JSON Lines", 0.15, flags=FIELD),
+    "jsonl-zstd": partial(throughput, "JSON Lines, zstd", 0.7, codec="zstd", flags=FIELD),
     "resume": resume,
     "checkpoint": checkpoint,
     "memory": memory,
