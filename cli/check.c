@@ -13,7 +13,7 @@
 #include "cli/report.h"
 #include "cli/signals.h"
 
-enum { FLAG_JSON, FLAG_ALL, FLAG_UNROLLS };
+enum { FLAG_JSON, FLAG_ALL, FLAG_UNROLLS, FLAG_READER };
 enum { SHOWN_PER_FILE = 10, SHOWN_IN_ALL = 100 };
 
 typedef struct check_job {
@@ -99,7 +99,8 @@ static usp_status run(cli_args *args, usp_error *err)
                       .meter = progress_start(&(usp_progress){ 0 }, 1, INT64_MAX) };
     bool folds = job.terminal && !job.json && !args->values[FLAG_ALL];
     int64_t unrolls[USP_CHECK_MAX_UNROLLS];
-    usp_check_options check = { .unrolls = unrolls,
+    usp_check_options check = { .reader = args->values[FLAG_READER],
+                                .unrolls = unrolls,
                                 .problem = on_problem,
                                 .progress = on_progress,
                                 .context = &job,
@@ -142,6 +143,8 @@ const cli_command cli_check = {
                        "list every bad record on a terminal too, not just the first ones" },
         [FLAG_UNROLLS] = { "unrolls", 0, "N,N...", NULL,
                            "to measure beside --unroll (default: 1/4, 1/2, 2 and 4 times that)" },
+        [FLAG_READER] = { "reader", 0, "lines|tfrecord|fixed:N|file", NULL,
+                          "check such records, not a stream of batches, and measure their bytes" },
     },
     .takes = args_every_option,
     .run = run,

@@ -23,6 +23,17 @@ static usp_status tell(const usp_checker *checker, const usp_problem *problem, u
     return !given->problem || given->problem(given->context, problem) ? USP_OK : cancelled(err);
 }
 
+usp_record_place usp_checker_place(const usp_checker *checker, int64_t number)
+{
+    const usp_reader_options *reader = &checker->reader;
+    if (reader->kind == USP_READER_LINES)
+        return (usp_record_place){ .line = number, .offset = -1 };
+    if (reader->kind == USP_READER_FIXED)
+        number = reader->header_bytes +
+                 number * (reader->hop_bytes ? reader->hop_bytes : reader->record_bytes);
+    return (usp_record_place){ .line = -1, .offset = number };
+}
+
 /* Takes `before`, a number and ": " from the front of a text, if they are there. */
 static bool take_number(const char **text, const char *before, int64_t *number)
 {
@@ -37,16 +48,22 @@ static bool take_number(const char **text, const char *before, int64_t *number)
     return true;
 }
 
-/* The library's messages are "file: cause", with ":line", "@offset" or ": byte N" after the file.
+/* The library's messages are "file: cause", with ":number", "@offset" or ": byte N" after the file.
  */
-static void take_apart(usp_problem *problem)
+static void take_apart(const usp_checker *checker, usp_problem *problem)
 {
     size_t size = strlen(problem->shown_file);
     if (strncmp(problem->message, problem->shown_file, size) != 0)
         return;
     const char *rest = problem->message + size;
-    if (!take_number(&rest, ":", &problem->line) && !take_number(&rest, "@", &problem->offset))
+    int64_t number;
+    if (take_number(&rest, ":", &number)) {
+        usp_record_place place = usp_checker_place(checker, number);
+        problem->line = place.line;
+        problem->offset = place.offset;
+    } else if (!take_number(&rest, "@", &problem->offset)) {
         take_number(&rest, ": byte ", &problem->offset);
+    }
     if (strncmp(rest, ": ", 2) == 0)
         problem->cause = rest + 2;
 }
@@ -66,7 +83,7 @@ usp_status usp_checker_bad_file(usp_checker *checker, const char *file, const us
                             .shown_file = shown.message,
                             .cause = failure->message,
                             .message = failure->message };
-    take_apart(&problem);
+    take_apart(checker, &problem);
     checker->report->bad_files++;
     return tell(checker, &problem, err);
 }
@@ -176,7 +193,8 @@ usp_status usp_check(const char *const *paths, size_t path_count, const usp_opti
         st = survey(&checker, err);
     }
     if (st == USP_OK)
-        st = usp_check_stream(&checker, &taken, err);
+        st = checker.given.reader ? usp_check_with_reader(&checker, &taken, err)
+                                  : usp_check_stream(&checker, &taken, err);
     if (st == USP_OK) {
         usp_lengths_summarize(checker.lengths, checker.report);
         *out = checker.report;

@@ -6,7 +6,7 @@ pkginclude_HEADERS += include/unspool/check.h
 
 libstream_la_SOURCES += \
 	pipeline/capture.c \
-	pipeline/check.c pipeline/check.h pipeline/check_stream.c \
+	pipeline/check.c pipeline/check.h pipeline/check_reader.c pipeline/check_stream.c \
 	pipeline/check_lengths.c pipeline/check_lengths.h \
 	pipeline/check_padding.c pipeline/check_padding.h \
 	pipeline/checkpoint.c pipeline/checkpoint.h \

@@ -273,7 +273,7 @@ static size_t most_workers(void)
     return files.rlim_cur < RESERVED_FILES + 2 ? 1 : (size_t)(files.rlim_cur - RESERVED_FILES) / 2;
 }
 
-static size_t worker_count(const usp_options *options)
+size_t usp_reading_threads(const usp_options *options)
 {
     enum { MOST = 8 }; /* more would outrun the one thread that assembles batches */
     int cores = usp_cpu_count();
@@ -292,7 +292,7 @@ static bool consumer_reads(const usp_corpus *corpus)
 usp_status usp_reading_new(const usp_corpus *corpus, const usp_place *start, usp_parcel_pool *pool,
                            usp_reading **out, usp_error *err)
 {
-    size_t threads = worker_count(&corpus->recipe->options);
+    size_t threads = usp_reading_threads(&corpus->recipe->options);
     usp_reading *reading = calloc(1, sizeof *reading + threads * sizeof(worker));
     *out = NULL;
     if (!reading)

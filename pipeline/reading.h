@@ -8,6 +8,9 @@
 
 typedef struct usp_reading usp_reading;
 
+/* How many readers each shard gets. */
+size_t usp_reading_threads(const usp_options *options);
+
 usp_status usp_reading_new(const usp_corpus *corpus, const usp_place *start, usp_parcel_pool *pool,
                            usp_reading **out, usp_error *err);
 

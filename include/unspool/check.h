@@ -23,6 +23,11 @@ typedef struct usp_problem {
  * on the caller's thread, get what lasts until they return, and stop the check by returning false.
  */
 typedef struct usp_check_options {
+    /* NULL, or a reader as usp_reader_options_parse() takes it. Its records then stand for the
+     * sequences and their bytes for the tokens, and no padding is measured. Of the stream's options
+     * only encoding, skip_header, max_record and threads may be set. */
+    const char *reader;
+
     /* To measure beside the stream's own. With none: a quarter, half, twice and four times that. */
     const int64_t *unrolls;
     size_t unroll_count; /* under USP_CHECK_MAX_UNROLLS */

@@ -78,8 +78,9 @@ PyObject *check_files(PyObject *module, PyObject *args)
     usp_check_options check = { .problem = on_problem, .progress = on_progress, .context = &call };
     usp_tensor unrolls;
     int custom;
-    if (!PyArg_ParseTuple(args, "O!O!OlOp", &PyTuple_Type, &files, &PyTuple_Type, &settings,
-                          &unrolls_array, &check.most_records, &call.listener, &custom) ||
+    if (!PyArg_ParseTuple(args, "O!O!zOlOp", &PyTuple_Type, &files, &PyTuple_Type, &settings,
+                          &check.reader, &unrolls_array, &check.most_records, &call.listener,
+                          &custom) ||
         !tensor_of(unrolls_array, &unrolls))
         return NULL;
     check.unrolls = unrolls.data;

@@ -136,6 +136,7 @@ def check(
     files: Path | Iterable[Path],
     *,
     unrolls: Iterable[int] = (),
+    reader: str | None = None,
     on_problem: Callable[[Problem], object] | None = None,
     max_problems: int = 1000,
     tokenizer: Any = None,
@@ -146,6 +147,7 @@ def check(
     Bad input raises nothing: see the report's `ok` and `problems`.
 
     unrolls: to measure the padding at, beside `unroll` [1/4, 1/2, 2 and 4 times that]
+    reader: "lines", "tfrecord", "fixed:N" or "file", to check such records and not a stream
     on_problem: gets every problem as it is found; an exception from it ends the check
     max_problems: how many the report keeps; all are counted [1000]
     """
@@ -155,6 +157,7 @@ def check(
     totals, figures, longest_at, bins, batch_size, costs = _native.check_files(
         _options.path_list(files),
         _options.settings(options, "check"),
+        reader,
         np.array([operator.index(unroll) for unroll in unrolls], np.int64),
         0 if on_problem else max(max_problems, 1),
         listener,
@@ -168,6 +171,9 @@ def check(
         *totals,
         lengths,
         batch_size or None,
-        {unroll: UnrollCost(Padding(*padded), Padding(*packed)) for unroll, padded, packed in costs},
+        {
+            unroll: UnrollCost(Padding(*padded), Padding(*packed))
+            for unroll, padded, packed in costs
+        },
         tuple(listener.kept),
     )

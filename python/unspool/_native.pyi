@@ -22,6 +22,7 @@ def option_table() -> list[tuple[str, str | None, str, str]]: ...
 def check_files(
     paths: tuple[bytes, ...],
     settings: tuple[bytes, ...],
+    reader: str | None,
     unrolls: NDArray[np.int64],
     most_records: int,
     listener: object,

@@ -3,6 +3,7 @@ import os
 import pty
 import re
 import signal
+import struct
 import subprocess
 from pathlib import Path
 
@@ -149,6 +150,13 @@ def test_on_error_decides_the_figures_but_hides_nothing(policy, sequences):
     assert (report["sequences"], report["replaced"]) == (sequences, sequences - 1)
 
 
+def test_json_lines_are_measured_by_their_field():
+    write("a.zst", '{"t": "\\u00e9\\n"}\n{"t": 1}\n{"t"\n\n{"u": ""}\n{"t": "ab"}\n', "zstd")
+    report = check("a.zst", "--field", "t", status=1)
+    assert [p["line"] for p in report["problems"]] == [2, 3, 5]
+    assert (report["sequences"], report["tokens"]) == (2, 5)
+
+
 def test_only_a_terminal_gets_a_flood_folded():
     files = [write("a.txt", b"\xff\n" * 500), write("b.txt", b"ok\n\xff\n"), "gone"]
     shown = on_terminal(*files)
@@ -171,6 +179,52 @@ def test_names_and_text_cannot_steer_a_terminal():
     assert report["lengths"]["longest_at"] == {"file": names[0], "line": 1, "offset": None}
 
 
+def frame(payload):
+    def masked(data):
+        crc = 0xFFFFFFFF
+        for byte in data:
+            crc ^= byte
+            for _ in range(8):
+                crc = crc >> 1 ^ 0x82F63B78 * (crc & 1)
+        crc ^= 0xFFFFFFFF
+        return struct.pack("<I", ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF)
+
+    size = struct.pack("<Q", len(payload))
+    return size + masked(size) + payload + masked(payload)
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+def test_tfrecord_files_are_verified_and_measured(threads):
+    good = frame(b"") + frame(b"abc") + frame(b"x" * 9)
+    write("d/1", good.replace(b"abc", b"abd"))
+    write("d/2", good, "gzip")
+    write("d/3", good[:-1])
+    write("d/4", good)
+    report = check("d", "*.none", "--reader", "tfrecord", "--threads", threads, status=1)
+    assert [(p["kind"], p["file"], p["line"], p["offset"]) for p in report["problems"]] == [
+        ("damaged", "d/1", None, 16),
+        ("damaged", "d/3", None, 35),
+        ("missing", "*.none", None, None),
+    ]
+    assert "checksum" in report["problems"][0]["cause"]
+    assert (report["sequences"], report["tokens"], report["unrolls"]) == (9, 27, [])
+    assert report["bytes"] == sum(path.stat().st_size for path in Path("d").iterdir())
+    lengths = report["lengths"]
+    assert {b["most"]: b["count"] for b in lengths["bins"] if b["count"]} == {0: 4, 3: 3, 9: 2}
+    assert lengths["longest_at"] == {"file": "d/2", "line": None, "offset": 35}
+
+
+def test_the_other_readers():
+    write("a", b"head\n\n\xff\0\n")
+    report = check("a", "--reader", "fixed:3,header=2", status=1)
+    assert (report["sequences"], report["problems"][0]["offset"]) == (2, 8)
+    report = check("a", "--reader", "lines", "--skip-header", 1)
+    assert (report["sequences"], report["lengths"]["longest_at"]["line"]) == (2, 3)
+    text = run("check", "a", write("empty", ""), "--reader", "file").stdout.decode()
+    assert text.startswith("2 files, 9 B: 2 records, 9 bytes\nNo bad file")
+    assert text.endswith("longest 9, at a\n")
+
+
 def test_warnings_are_not_failures():
     done = run("check", write("mac.txt", "a\rb\r" * 99999))
     assert re.fullmatch(r"unspool: warning: mac.txt: a CR without LF .*\n", done.stderr)
@@ -178,8 +232,9 @@ def test_warnings_are_not_failures():
     assert check("empty.txt")["lengths"] is None
 
 
-def test_a_signal_ends_it_with_valid_json(start):
-    child = start("check", "gone", "-", "--json")
+@pytest.mark.parametrize("flags", [[], ["--reader=file"]])
+def test_a_signal_ends_it_with_valid_json(start, flags):
+    child = start("check", "gone", "-", "--json", *flags)
     head = child.stdout.read(1)
     child.send_signal(signal.SIGINT)
     assert child.wait(PATIENCE) == 130
@@ -202,6 +257,10 @@ def test_a_report_that_cannot_be_written_is_a_failure():
         ("--unrolls " + ",".join("1" * 16), "up to 15"),
         ("--tokens words", "--vocab"),
         ("--shards 5", "multiple"),
+        ("--reader csv", "tfrecord"),
+        ("--reader file --targets", "--targets"),
+        ("--reader file --unrolls 8", "unrolls"),
+        ("--reader tfrecord --skip-header 1", "lines reader"),
         ("- gone -", "only once"),
     ],
 )

@@ -230,26 +230,33 @@ static void a_callback_stops_it_at_once(void **state)
 }
 
 /* Lack of memory must not pass for a bad file, or for a clean one. */
-static void every_allocation_may_fail(void **state)
+static void fail_each_allocation(usp_check_options check, int64_t sequences)
 {
-    (void)state;
     usp_check_report *report;
-    assert_ok(check_four((usp_check_options){ 0 }, &(listener){ .patience = -1 }, &report));
+    listener expected = { .patience = -1 };
+    assert_ok(check_four(check, &expected, &report));
     usp_check_report_free(report);
     int nth = 0;
     do {
         listener to = { .patience = -1 };
         countdown = ++nth;
-        usp_status st = check_four((usp_check_options){ 0 }, &to, &report);
+        usp_status st = check_four(check, &to, &report);
         assert_true(st == USP_OK || (st == USP_ENOMEM && countdown <= 0));
         if (st == USP_OK) {
-            assert_string_equal(to.heard, "a:1 a:3 a:4 missing:-1 cut.gz:-1 b:2 b:3 ");
-            assert_int_equal(report->sequences, 2);
+            assert_string_equal(to.heard, expected.heard);
+            assert_int_equal(report->sequences, sequences);
         }
         usp_check_report_free(report);
     } while (countdown <= 0);
     countdown = 0;
-    assert_true(nth > 50);
+    assert_true(nth > 20);
+}
+
+static void every_allocation_may_fail(void **state)
+{
+    (void)state;
+    fail_each_allocation((usp_check_options){ 0 }, 2);
+    fail_each_allocation((usp_check_options){ .reader = "lines" }, 7);
 }
 
 int main(void)

@@ -54,6 +54,13 @@ def test_a_tokenizer_of_ones_own():
         unspool.check("a.txt", tokenizer=lambda texts: Path("gone").read_text())
 
 
+def test_a_reader():
+    Path("a.bin").write_bytes(bytes(10))
+    report = unspool.check("a.bin", reader="fixed:4")
+    assert (report.sequences, report.batch_size, report.unrolls) == (2, None, {})
+    assert [(p.kind, p.offset) for p in report.problems] == [("damaged", 8)]
+
+
 def test_mistakes_raise_and_doubts_warn(text):
     with pytest.raises(ZeroDivisionError):
         unspool.check(["gone", text], on_problem=lambda problem: 1 / 0)
