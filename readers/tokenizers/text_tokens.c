@@ -14,6 +14,9 @@ static usp_status explain(const usp_tokenizer *tokenizer, usp_fault_kind fault, 
         return usp_fail(err, USP_ERECORD, "the text is over 4 GiB");
     case USP_FAULT_MARKS:
         return usp_fail(err, USP_ERECORD, "over %d combining marks in a row", USP_MOST_MARKS);
+    case USP_FAULT_REFUSED:
+        return usp_fail(err, USP_ERECORD, "the tokenizer failed: %.*s", size,
+                        tokenizer->culprit.data);
     case USP_FAULT_UNKNOWN:
     case USP_FAULT_NO_EOS:
         return usp_fail(err, USP_ERECORD, "'%.*s' is not in the vocabulary, which has no %s", size,
@@ -51,10 +54,12 @@ usp_status usp_text_tokens(int64_t tokens, const usp_vocab *vocab, const char *t
                            usp_tensor *out, usp_error *err)
 {
     *out = (usp_tensor){ 0 };
-    if (tokens < USP_TOKENS_BYTES || tokens > USP_TOKENS_FLOATS)
+    if (tokens < USP_TOKENS_BYTES || (tokens > USP_TOKENS_FLOATS && tokens != USP_TOKENS_BPE))
         return usp_fail(err, USP_EINVAL, "there are no tokens of that kind");
-    if ((tokens == USP_TOKENS_CHARS || tokens == USP_TOKENS_WORDS) && !vocab)
-        return usp_fail(err, USP_EINVAL, "chars and words need a vocabulary");
+    if ((tokens == USP_TOKENS_CHARS || tokens == USP_TOKENS_WORDS) && (!vocab || vocab->bpe))
+        return usp_fail(err, USP_EINVAL, "chars and words need a vocabulary of one token a line");
+    if (tokens == USP_TOKENS_BPE && (!vocab || !vocab->bpe))
+        return usp_fail(err, USP_EINVAL, "bpe needs the vocabulary of a tokenizer.json");
 
     usp_tokenizer tokenizer = { .kind = tokens, .vocab = vocab };
     usp_buffer copy = { 0 }, steps = { 0 };

@@ -3,6 +3,7 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "readers/tokenizers/bpe.h"
 #include "readers/tokenizers/unicode.h"
 
 /* One text on its way to steps. */
@@ -18,6 +19,9 @@ bool usp_tokenizer_init(usp_tokenizer *tokenizer)
 {
     tokenizer->words = usp_words_best();
     tokenizer->c_locale = newlocale(LC_ALL_MASK, "C", (locale_t)0);
+    if (tokenizer->kind == USP_TOKENS_BPE &&
+        !(tokenizer->bpe = usp_bpe_worker_new(tokenizer->vocab)))
+        return false;
     return tokenizer->c_locale != (locale_t)0;
 }
 
@@ -26,6 +30,8 @@ void usp_tokenizer_clear(usp_tokenizer *tokenizer)
     if (tokenizer->c_locale)
         freelocale(tokenizer->c_locale);
     tokenizer->c_locale = (locale_t)0;
+    usp_bpe_worker_free(tokenizer->bpe);
+    tokenizer->bpe = NULL;
     usp_buffer_clear(&tokenizer->normal);
     usp_buffer_clear(&tokenizer->scratch);
 }
@@ -164,6 +170,8 @@ usp_fault_kind usp_tokenize(usp_tokenizer *tokenizer, uint8_t *text, size_t size
         return usp_buffer_reserve(steps, size + 1) && usp_buffer_append(steps, text, size)
                    ? USP_FAULT_NONE
                    : USP_FAULT_NO_MEMORY;
+    if (tokenizer->kind == USP_TOKENS_BPE)
+        return usp_bpe_tokenize(tokenizer, text, size, ascii, steps);
 
     job work = { .tokenizer = tokenizer, .text = text, .size = size };
     bool numbers = tokenizer->kind == USP_TOKENS_INTS || tokenizer->kind == USP_TOKENS_FLOATS;

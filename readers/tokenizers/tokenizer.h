@@ -17,7 +17,7 @@ typedef enum usp_fault_kind {
     USP_FAULT_NO_EOS,
     USP_FAULT_NOT_INT,
     USP_FAULT_NOT_FLOAT,
-    USP_FAULT_REFUSED, /* by a caller's tokenizer, whose message is the culprit */
+    USP_FAULT_REFUSED, /* by a caller's tokenizer or a pattern; the culprit says why */
     USP_FAULT_NO_MEMORY,
     /* Found before a tokenizer has the text. */
     USP_FAULT_JSON_NOT_OBJECT,
@@ -32,13 +32,16 @@ typedef enum usp_fault_kind {
     USP_FAULT_WIDE_ID,
 } usp_fault_kind;
 
+typedef struct usp_bpe_worker usp_bpe_worker;
+
 /* One thread's tokenizer. Set the first three fields, zero the rest, and call init. */
 typedef struct usp_tokenizer {
     int64_t kind;           /* USP_TOKENS_... */
-    const usp_vocab *vocab; /* for chars and words, unless they are only counted */
+    const usp_vocab *vocab; /* for bpe, and chars and words unless they are only counted */
     usp_word_table *counts; /* if set, tokens are counted here and the steps mean nothing */
 
     const usp_word_kernels *words;
+    usp_bpe_worker *bpe;
     locale_t c_locale;
     usp_buffer normal, scratch;
 
@@ -57,7 +60,7 @@ static inline size_t usp_step_size(int64_t kind)
     return kind == USP_TOKENS_BYTES ? 1 : 4;
 }
 
-/* Appends the steps of a text, valid UTF-8 for chars and words, and leaves room for one more.
+/* Appends the steps of a text, valid UTF-8 for chars, words and bpe, and leaves room for one more.
  * `ascii` is set only if it is all ASCII. The text must lie in a usp_buffer, and the
  * byte after it may be changed for the length of the call. A fault appends nothing. */
 usp_fault_kind usp_tokenize(usp_tokenizer *tokenizer, uint8_t *text, size_t size, bool ascii,

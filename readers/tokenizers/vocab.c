@@ -5,6 +5,7 @@
 #include <xxhash.h>
 
 #include "readers/cutter.h"
+#include "readers/tokenizers/bpe.h"
 #include "readers/tokenizers/unicode.h"
 #include "src/core/error.h"
 #include "src/core/file.h"
@@ -15,22 +16,32 @@ void usp_vocab_free(usp_vocab *vocab)
         return;
     usp_word_table_clear(&vocab->table);
     usp_short_words_clear(&vocab->short_words);
+    usp_bpe_free(vocab->bpe);
     free(vocab);
 }
 
 int32_t usp_vocab_size(const usp_vocab *vocab)
 {
-    return vocab->table.size;
+    return vocab->bpe ? vocab->bpe->size : vocab->table.size;
+}
+
+uint64_t usp_vocab_digest(const usp_vocab *vocab)
+{
+    return vocab->digest;
 }
 
 usp_string usp_vocab_token(const usp_vocab *vocab, int32_t id)
 {
-    return id >= 0 && id < vocab->table.size ? usp_word_text(&vocab->table, id) : (usp_string){ 0 };
+    if (id < 0 || id >= usp_vocab_size(vocab))
+        return (usp_string){ 0 };
+    int32_t entry = vocab->bpe ? ((const int32_t *)vocab->bpe->entry_of_id.data)[id] : id;
+    return entry < 0 ? (usp_string){ "", 0 } : usp_word_text(&vocab->table, entry);
 }
 
 int32_t usp_vocab_find(const usp_vocab *vocab, const char *token, size_t size)
 {
-    return usp_word_table_find(&vocab->table, token ? token : "", size);
+    int32_t entry = usp_word_table_find(&vocab->table, token ? token : "", size);
+    return vocab->bpe ? usp_bpe_id_of(vocab->bpe, entry) : entry;
 }
 
 /* Builds the look-up tables and hands the vocabulary over, or frees it. */
@@ -152,6 +163,8 @@ usp_status usp_vocab_load(const char *path, usp_vocab **out, usp_error *err)
 
 usp_status usp_vocab_save(const usp_vocab *vocab, const char *path, usp_error *err)
 {
+    if (vocab->bpe)
+        return usp_file_replace(path, vocab->bpe->file.data, vocab->bpe->file.size, err);
     usp_writer out = { 0 };
     for (int32_t id = 0; id < vocab->table.size; id++) {
         usp_string token = usp_word_text(&vocab->table, id);

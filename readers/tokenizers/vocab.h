@@ -11,10 +11,11 @@
 
 struct usp_vocab {
     usp_word_table table;
+    struct usp_bpe *bpe; /* of a tokenizer.json, for which `eos` is only a hint; or NULL */
     usp_short_words short_words;
     int32_t unk, eos;   /* -1 if absent */
     int32_t ascii[128]; /* the id of each character; `unk` if absent, and `eos` for LF */
-    uint64_t digest;    /* of the tokens in order, however the file spelled its lines */
+    uint64_t digest;    /* of all that decides ids, however the file spelled it */
 };
 
 /* The most frequent words of `counts`, after <unk> and <eos>; all of them if `size` is 0. */

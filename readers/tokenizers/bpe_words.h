@@ -1,0 +1,25 @@
+/* The ids of words, through one thread's cache of a fixed size. */
+#ifndef USP_READERS_TOKENIZERS_BPE_WORDS_H
+#define USP_READERS_TOKENIZERS_BPE_WORDS_H
+
+#include "readers/tokenizers/vocab.h"
+
+typedef struct usp_bpe_words {
+    const usp_vocab *vocab;
+    void *memory;
+    struct usp_short_entry *short_entries;
+    struct usp_long_entry *long_entries;
+    usp_buffer room; /* for merging a long word */
+} usp_bpe_words;
+
+/* False when out of memory. Clear it in either case. */
+bool usp_bpe_words_init(usp_bpe_words *words, const usp_vocab *vocab);
+void usp_bpe_words_clear(usp_bpe_words *words);
+
+/* Stores the ids of `count` words, which start at `at` and follow one another, and returns their
+ * end, or NULL when out of memory. The text and `ids` lie in usp_buffers, with an id for each byte.
+ */
+int32_t *usp_bpe_words_encode(usp_bpe_words *words, const uint8_t *text, size_t at,
+                              const uint32_t *ends, size_t count, int32_t *ids);
+
+#endif
