@@ -17,6 +17,7 @@ enum { WIDEST_COLUMN = 24 }; /* one very long word does not stretch every row */
 #define END "¶"
 #define PADDING "·"
 #define EDGE "│"
+#define SPACE "␣"
 
 typedef struct peek_view {
     const usp_options *options;
@@ -35,12 +36,14 @@ typedef struct peek_view {
 typedef struct peek_cell {
     const char *mark;
     usp_string text;
+    bool marks_spaces; /* or one in a BPE token would look like the gap between columns */
     char spelled[NUMBERS_ROOM];
 } peek_cell;
 
 /* Where the user's text has one of our marks, it is spelled by its code. */
 static const char *const lookalikes[][2] = {
-    { RESET, "\\u25b8" }, { END, "\\u00b6" }, { PADDING, "\\u00b7" }, { EDGE, "\\u2502" }
+    { RESET, "\\u25b8" }, { END, "\\u00b6" },   { PADDING, "\\u00b7" },
+    { EDGE, "\\u2502" },  { SPACE, "\\u2423" },
 };
 
 static size_t show_piece(const char *text, size_t size, bool print)
@@ -82,6 +85,7 @@ static void read_cell(const peek_view *view, const usp_tensor *matrix, size_t ro
     size_t index = row * view->steps + step;
     char *end = cell->spelled;
     cell->mark = NULL;
+    cell->marks_spaces = view->options->tokens == USP_TOKENS_BPE;
     if (step >= (size_t)usp_batch_length(view->batch)[row]) {
         cell->mark = PADDING;
     } else if (matrix->dtype == USP_FLOAT32) {
@@ -104,7 +108,17 @@ static void read_cell(const peek_view *view, const usp_tensor *matrix, size_t ro
 
 static size_t show_cell(const peek_cell *cell, bool print)
 {
-    return cell->mark ? show_piece(cell->mark, strlen(cell->mark), print) : show(cell->text, print);
+    if (cell->mark)
+        return show_piece(cell->mark, strlen(cell->mark), print);
+    usp_string rest = cell->text;
+    size_t width = 0;
+    for (const char *space; cell->marks_spaces && (space = memchr(rest.data, ' ', rest.size));) {
+        size_t size = (size_t)(space - rest.data);
+        width += show((usp_string){ rest.data, size }, print);
+        width += show_piece(SPACE, strlen(SPACE), print);
+        rest = (usp_string){ space + 1, rest.size - size - 1 };
+    }
+    return width + show(rest, print);
 }
 
 static void widen_columns(peek_view *view, const usp_tensor *matrix)
@@ -234,11 +248,15 @@ static void print_legend(const peek_view *view)
     output_printf(PADDING " padding\n");
     if (view->options->tokens == USP_TOKENS_BYTES)
         output_printf("\\xNN a control byte, or part of a character that the row's edge cuts\n");
+    if (view->options->tokens == USP_TOKENS_BPE)
+        output_printf(
+            SPACE
+            " a space   \\xNN a control byte, or part of a character that is several tokens\n");
 }
 
 static int64_t find_end_token(const usp_options *options, const usp_vocab *vocab)
 {
-    if (!vocab)
+    if (!vocab || options->tokens == USP_TOKENS_BPE)
         return options->tokens == USP_TOKENS_BYTES ? '\n' : options->end_token;
     int32_t id = usp_vocab_find(vocab, "<eos>", strlen("<eos>"));
     return id < 0 ? USP_NO_TOKEN : id;

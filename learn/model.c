@@ -30,18 +30,19 @@ static void build_pass(usp_model *model, bool packed, usp_pass *pass)
 static usp_status load_vocab(usp_model *model, usp_error *err)
 {
     usp_model_settings *settings = &model->settings;
-    int64_t classes = settings->stream.tokens == USP_TOKENS_BYTES ? 256 : settings->classes;
-    if (usp_tokens_have_vocab(settings->stream.tokens)) {
-        settings->stream.vocab = model->files.vocab;
-        usp_status st = usp_vocab_load(model->files.vocab, &model->vocab, err);
+    int64_t tokens = settings->stream.tokens;
+    int64_t classes = tokens == USP_TOKENS_BYTES ? 256 : settings->classes;
+    if (usp_tokens_have_vocab(tokens)) {
+        const char *path = settings->stream.vocab = usp_model_vocab_path(&model->files, tokens);
+        usp_status st = usp_model_vocab_load(path, tokens, &model->vocab, err);
         if (st != USP_OK)
             return st;
-        if (usp_vocab_hash(model->vocab) != settings->vocab_hash)
+        if (usp_vocab_hash(model->vocab, tokens) != settings->vocab_hash)
             return usp_fail(err, USP_EMISMATCH, "%s: not the vocabulary that %s was trained with",
-                            model->files.vocab, model->files.weights);
+                            path, model->files.weights);
         classes = usp_vocab_size(model->vocab);
     }
-    if (classes != settings->classes || settings->stream.tokens > USP_TOKENS_INTS)
+    if (classes != settings->classes || (tokens > USP_TOKENS_INTS && tokens != USP_TOKENS_BPE))
         return usp_fail(err, USP_EDATA, "%s: damaged: its classes do not fit its tokens",
                         model->files.weights);
     return USP_OK;
@@ -207,7 +208,8 @@ static usp_status open_stream(usp_model *model, const char *const *paths, size_t
     usp_status st = check_options(model, options, err);
     if (st == USP_OK)
         st = usp_pipeline_open(paths, path_count, options, out, err);
-    if (st == USP_OK && usp_vocab_hash(usp_pipeline_vocab(*out)) != model->settings.vocab_hash)
+    if (st == USP_OK &&
+        usp_vocab_hash(usp_pipeline_vocab(*out), options->tokens) != model->settings.vocab_hash)
         st = usp_fail(err, USP_EMISMATCH, "%s: not the vocabulary that %s was trained with",
                       options->vocab, model->files.weights);
     if (st == USP_OK)

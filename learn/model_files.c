@@ -17,6 +17,7 @@ usp_status usp_model_files_name(const char *folder, usp_model_files *out, usp_er
     bool named = (out->folder = strdup(folder)) &&
                  (out->weights = usp_path_join(folder, "model.safetensors")) &&
                  (out->vocab = usp_path_join(folder, "vocab.txt")) &&
+                 (out->tokenizer = usp_path_join(folder, "tokenizer.json")) &&
                  (out->checkpoint = usp_path_join(folder, "checkpoint")) &&
                  (out->lock = usp_path_join(folder, ".lock")) &&
                  (out->best = usp_path_join(folder, "best"));
@@ -28,14 +29,17 @@ void usp_model_files_clear(usp_model_files *files)
     free(files->folder);
     free(files->weights);
     free(files->vocab);
+    free(files->tokenizer);
     free(files->checkpoint);
     free(files->lock);
     free(files->best);
     *files = (usp_model_files){ 0 };
 }
 
-uint64_t usp_vocab_hash(const usp_vocab *vocab)
+uint64_t usp_vocab_hash(const usp_vocab *vocab, int64_t tokens)
 {
+    if (tokens == USP_TOKENS_BPE)
+        return usp_vocab_digest(vocab);
     uint64_t hash = 0;
     for (int32_t id = 0; vocab && id < usp_vocab_size(vocab); id++) {
         usp_string token = usp_vocab_token(vocab, id);

@@ -6,7 +6,7 @@
 #include "learn/train_options.h"
 
 typedef struct usp_model_files {
-    char *folder, *weights, *vocab, *checkpoint, *lock, *best;
+    char *folder, *weights, *vocab, *tokenizer, *checkpoint, *lock, *best;
 } usp_model_files;
 
 /* Clear them whether this succeeds or not. */
@@ -15,7 +15,20 @@ void usp_model_files_clear(usp_model_files *files);
 
 static inline bool usp_tokens_have_vocab(int64_t tokens)
 {
-    return tokens == USP_TOKENS_CHARS || tokens == USP_TOKENS_WORDS;
+    return tokens == USP_TOKENS_CHARS || tokens == USP_TOKENS_WORDS || tokens == USP_TOKENS_BPE;
+}
+
+/* Where the directory keeps the vocabulary of these tokens. */
+static inline const char *usp_model_vocab_path(const usp_model_files *files, int64_t tokens)
+{
+    return tokens == USP_TOKENS_BPE ? files->tokenizer : files->vocab;
+}
+
+static inline usp_status usp_model_vocab_load(const char *path, int64_t tokens, usp_vocab **out,
+                                              usp_error *err)
+{
+    return tokens == USP_TOKENS_BPE ? usp_vocab_load_bpe(path, out, err)
+                                    : usp_vocab_load(path, out, err);
 }
 
 /* What a model's file says of it. Its strings are borrowed. */
@@ -26,7 +39,7 @@ typedef struct usp_model_settings {
     uint64_t vocab_hash; /* 0 for none */
 } usp_model_settings;
 
-uint64_t usp_vocab_hash(const usp_vocab *vocab);
+uint64_t usp_vocab_hash(const usp_vocab *vocab, int64_t tokens);
 
 /* A new object, or NULL when out of memory. */
 json_t *usp_model_settings_pack(const usp_model_settings *settings);

@@ -5,24 +5,29 @@
 #include <stdlib.h>
 
 #include "learn/model.h"
+#include "readers/tokenizers/unicode.h"
 #include "src/core/error.h"
 #include "src/core/random.h"
 
 #define PROMPT_STEPS 64 /* that are fed at a time */
+
+typedef struct character {
+    uint8_t bytes[4];
+    size_t size;
+} character;
 
 typedef struct sampler {
     usp_model *model;
     const usp_sample_options *options;
     int32_t end_token;
     bool end_resets; /* the end token cannot be a line end inside a record */
-    bool only_text;  /* the tokens are bytes, and must make UTF-8 */
+    bool only_text;  /* the tokens are bytes or BPE, and must make UTF-8 */
 
     usp_tensor results[1 + USP_MAX_STATES]; /* the logits, then the states */
     const float *logits;                    /* of the last step */
     double *weights, *sorted;               /* by class */
     bool mid_line;                          /* so a word needs a space before it */
-    uint8_t character[4];                   /* the bytes so far of one that is not whole */
-    size_t character_size;
+    character unfinished;
 } sampler;
 
 static usp_status feed(sampler *s, const int32_t *ids, int64_t count, usp_error *err)
@@ -42,20 +47,33 @@ static usp_status feed(sampler *s, const int32_t *ids, int64_t count, usp_error 
     return st;
 }
 
-static size_t character_length(uint8_t lead)
+/* Adds a byte if UTF-8 without NUL may go on with it. Returns whether it did. */
+static bool extend(character *c, int byte)
 {
-    return lead < 0x80 ? 1 : lead < 0xE0 ? 2 : lead < 0xF0 ? 3 : 4;
-}
-
-/* The model never saw a NUL or invalid UTF-8, so whatever it gives them is noise. */
-static bool continues_text(const sampler *s, int64_t byte)
-{
-    if (!s->character_size)
-        return (byte > 0 && byte < 0x80) || (byte >= 0xC2 && byte <= 0xF4);
-    uint8_t lead = s->character_size == 1 ? s->character[0] : 0;
+    if (c->size && c->size == usp_utf8_length(c->bytes[0]))
+        c->size = 0;
+    uint8_t lead = c->size == 1 ? c->bytes[0] : 0;
     int least = lead == 0xE0 ? 0xA0 : lead == 0xF0 ? 0x90 : 0x80;
     int most = lead == 0xED ? 0x9F : lead == 0xF4 ? 0x8F : 0xBF;
-    return byte >= least && byte <= most;
+    if (c->size ? byte < least || byte > most
+                : !byte || (byte >= 0x80 && byte < 0xC2) || byte > 0xF4)
+        return false;
+    c->bytes[c->size++] = (uint8_t)byte;
+    return true;
+}
+
+/* The model never saw a NUL or invalid UTF-8, so whatever it gives them is noise. BPE's end token
+ * is always allowed, since a vocabulary may lack the bytes that would finish a character. */
+static bool continues_text(const sampler *s, int32_t id)
+{
+    character c = s->unfinished;
+    if (!s->model->vocab)
+        return extend(&c, id);
+    usp_string token = usp_vocab_token(s->model->vocab, id);
+    size_t fits = 0;
+    while (fits < token.size && extend(&c, (uint8_t)token.data[fits]))
+        fits++;
+    return id == s->end_token || (fits && fits == token.size);
 }
 
 static int falling(const void *a, const void *b)
@@ -100,17 +118,38 @@ static bool put(const sampler *s, const void *text, size_t size)
     return s->options->write(s->options->context, text, size);
 }
 
+/* Writes whole characters only. */
+static bool put_byte(sampler *s, uint8_t byte)
+{
+    character *c = &s->unfinished;
+    c->bytes[c->size++] = byte;
+    size_t size = c->size;
+    if (s->only_text && size < usp_utf8_length(c->bytes[0]))
+        return true;
+    c->size = 0;
+    return put(s, c->bytes, size);
+}
+
+static bool put_bpe(sampler *s, int32_t id)
+{
+    if (id == s->end_token) {
+        s->unfinished.size = 0;
+        return put(s, "\n", 1);
+    }
+    usp_string token = usp_vocab_token(s->model->vocab, id);
+    bool ok = true;
+    for (size_t i = 0; ok && i < token.size; i++)
+        ok = put_byte(s, (uint8_t)token.data[i]);
+    return ok;
+}
+
 static bool put_token(sampler *s, int32_t id)
 {
     int64_t kind = s->model->settings.stream.tokens;
-    if (kind == USP_TOKENS_BYTES) {
-        s->character[s->character_size++] = (uint8_t)id;
-        size_t size = s->character_size;
-        if (s->only_text && size < character_length(s->character[0]))
-            return true;
-        s->character_size = 0;
-        return put(s, s->character, size);
-    }
+    if (kind == USP_TOKENS_BYTES)
+        return put_byte(s, (uint8_t)id);
+    if (kind == USP_TOKENS_BPE)
+        return put_bpe(s, id);
     bool spaced = s->mid_line && kind != USP_TOKENS_CHARS;
     s->mid_line = id != s->end_token;
     if (id == s->end_token)
@@ -157,12 +196,13 @@ static usp_status prepare(sampler *s, usp_error *err)
 {
     const usp_model *model = s->model;
     const usp_options *stream = &model->settings.stream;
-    bool bytes = stream->tokens == USP_TOKENS_BYTES;
-    s->end_token = model->vocab ? usp_vocab_find(model->vocab, "<eos>", strlen("<eos>"))
-                   : bytes      ? '\n'
-                                : (int32_t)stream->end_token;
-    s->end_resets = stream->split == USP_SPLIT_LINE || stream->tokens == USP_TOKENS_INTS;
-    s->only_text = bytes && !(stream->encoding && strcasecmp(stream->encoding, "raw") == 0);
+    bool bytes = stream->tokens == USP_TOKENS_BYTES, bpe = stream->tokens == USP_TOKENS_BPE;
+    s->end_token = model->vocab && !bpe ? usp_vocab_find(model->vocab, "<eos>", strlen("<eos>"))
+                   : bytes              ? '\n'
+                                        : (int32_t)stream->end_token;
+    s->end_resets = stream->split == USP_SPLIT_LINE || stream->tokens == USP_TOKENS_INTS || bpe;
+    s->only_text =
+        (bytes || bpe) && !(stream->encoding && strcasecmp(stream->encoding, "raw") == 0);
 
     size_t classes = (size_t)model->settings.classes;
     s->weights = calloc(2 * classes, sizeof *s->weights);
@@ -189,7 +229,10 @@ usp_status usp_model_sample(usp_model *model, const usp_sample_options *options,
     usp_status st = prepare(&s, err);
     if (st == USP_OK)
         st = read_prompt(&s, options->prompt ? options->prompt : "", err);
-    for (int64_t i = 0; st == USP_OK && (i < options->length || s.character_size); i++) {
+    /* A BPE token that finishes one character may start another, so that is left out instead. */
+    bool finishes = !model->vocab;
+    for (int64_t i = 0; st == USP_OK && (i < options->length || (finishes && s.unfinished.size));
+         i++) {
         int32_t id;
         st = draw(&s, (uint64_t)i, &id, err);
         if (st == USP_OK)

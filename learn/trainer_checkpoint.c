@@ -208,7 +208,7 @@ usp_status usp_trainer_export(const usp_trainer *trainer, const char *folder, us
     if (st == USP_OK)
         st = usp_folder_make(folder, err);
     if (st == USP_OK && vocab)
-        st = usp_vocab_save(vocab, to.vocab, err);
+        st = usp_vocab_save(vocab, usp_model_vocab_path(&to, trainer->settings.stream.tokens), err);
     if (st == USP_OK)
         st = usp_file_copy(trainer->files.weights, to.weights, err);
     usp_model_files_clear(&to);

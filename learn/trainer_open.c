@@ -20,6 +20,17 @@ typedef struct opening {
     bool new_vocab;             /* was written for a training that has yet to begin */
 } opening;
 
+static bool builds_vocab(const usp_options *stream)
+{
+    return usp_tokens_have_vocab(stream->tokens) && stream->tokens != USP_TOKENS_BPE &&
+           !stream->vocab;
+}
+
+static const char *own_vocab(const usp_trainer *trainer)
+{
+    return usp_model_vocab_path(&trainer->files, trainer->settings.stream.tokens);
+}
+
 static usp_status take_options(usp_trainer *trainer, const usp_options *given,
                                const usp_train_options *options, usp_error *err)
 {
@@ -40,7 +51,10 @@ static usp_status take_options(usp_trainer *trainer, const usp_options *given,
         (stream->encoding && !(stream->encoding = trainer->encoding = strdup(stream->encoding))))
         return usp_no_memory(err);
 
-    bool builds = usp_tokens_have_vocab(stream->tokens) && !stream->vocab;
+    if (stream->tokens == USP_TOKENS_BPE && !stream->vocab &&
+        access(trainer->files.tokenizer, F_OK) == 0)
+        stream->vocab = trainer->files.tokenizer;
+    bool builds = builds_vocab(stream);
     if (stream->tokens == USP_TOKENS_CUSTOM)
         return usp_fail(err, USP_EINVAL, "a model must know its tokens, so not --tokens custom");
     if (stream->tokens == USP_TOKENS_FLOATS)
@@ -59,7 +73,7 @@ static usp_status probe(const usp_trainer *trainer, const char *const *paths, si
 {
     usp_options options = trainer->settings.stream;
     options.warn = NULL;
-    if (usp_tokens_have_vocab(options.tokens) && !options.vocab)
+    if (builds_vocab(&options))
         options.tokens = USP_TOKENS_BYTES;
     usp_pipeline *pipeline;
     usp_status st = usp_pipeline_open(paths, count, &options, &pipeline, err);
@@ -131,16 +145,18 @@ static bool checkpoint_has_vocab(const opening *o, const usp_vocab *vocab)
     usp_model_settings saved;
     return o->checkpoint.header &&
            usp_model_settings_unpack(&o->checkpoint, &saved, NULL) == USP_OK &&
-           saved.vocab_hash == usp_vocab_hash(vocab);
+           saved.vocab_hash == usp_vocab_hash(vocab, o->trainer->settings.stream.tokens);
 }
 
 /* Before the first step, a vocabulary in the directory may be the user's. */
 static usp_status keep_vocab(opening *o, const usp_vocab *vocab, usp_error *err)
 {
-    const char *path = o->trainer->files.vocab;
+    const char *path = own_vocab(o->trainer);
+    int64_t tokens = o->trainer->settings.stream.tokens;
     usp_vocab *there = NULL;
-    usp_status st = o->trainer->step ? USP_ENOTFOUND : usp_vocab_load(path, &there, err);
-    bool differs = st == USP_OK && usp_vocab_hash(there) != usp_vocab_hash(vocab);
+    usp_status st =
+        o->trainer->step ? USP_ENOTFOUND : usp_model_vocab_load(path, tokens, &there, err);
+    bool differs = st == USP_OK && usp_vocab_hash(there, tokens) != usp_vocab_hash(vocab, tokens);
     if (st == USP_ENOTFOUND || (differs && checkpoint_has_vocab(o, there))) {
         st = usp_vocab_save(vocab, path, err);
         o->new_vocab = st == USP_OK && !o->trainer->step;
@@ -158,9 +174,11 @@ static usp_status choose_vocab(opening *o, usp_error *err)
     usp_trainer *trainer = o->trainer;
     usp_model_settings *settings = &trainer->settings;
     const usp_train_options *train = &settings->train;
-    const char *given = settings->stream.vocab, *path = given ? given : trainer->files.vocab;
+    const char *given = settings->stream.vocab, *path = given ? given : own_vocab(trainer);
+    int64_t tokens = settings->stream.tokens;
     usp_vocab *vocab = NULL;
-    usp_status st = given || trainer->step ? usp_vocab_load(path, &vocab, err) : USP_ENOTFOUND;
+    usp_status st =
+        given || trainer->step ? usp_model_vocab_load(path, tokens, &vocab, err) : USP_ENOTFOUND;
     bool builds = !given && st == USP_ENOTFOUND;
     usp_options quiet = settings->stream;
     quiet.warn = NULL; /* training will give the same warnings */
@@ -169,7 +187,7 @@ static usp_status choose_vocab(opening *o, usp_error *err)
                              train->context, &vocab, err);
     if (st != USP_OK)
         return st;
-    uint64_t hash = usp_vocab_hash(vocab);
+    uint64_t hash = usp_vocab_hash(vocab, tokens);
     if (trainer->step && hash != settings->vocab_hash)
         st = usp_fail(err, USP_EMISMATCH, "%s: %s the vocabulary that %s was made with", path,
                       builds ? "it is missing, and the text does not give" : "not",
@@ -177,11 +195,15 @@ static usp_status choose_vocab(opening *o, usp_error *err)
     else if (usp_vocab_size(vocab) > USP_MAX_CLASSES)
         st = usp_fail(err, USP_EINVAL, "the vocabulary has %d entries, over the limit of 2^24",
                       usp_vocab_size(vocab));
+    else if (tokens == USP_TOKENS_BPE && (settings->stream.end_token < 0 ||
+                                          settings->stream.end_token >= usp_vocab_size(vocab)))
+        st = usp_fail(err, USP_EINVAL, "--end-token must be an id of %s, from 0 to %d", path,
+                      usp_vocab_size(vocab) - 1);
     else if (given || builds)
         st = keep_vocab(o, vocab, err);
     settings->classes = usp_vocab_size(vocab);
     settings->vocab_hash = hash;
-    settings->stream.vocab = trainer->files.vocab;
+    settings->stream.vocab = own_vocab(trainer);
     usp_vocab_free(vocab);
     return st;
 }
@@ -316,7 +338,7 @@ usp_status usp_trainer_open(const char *model_dir, const char *const *paths, siz
     if (st == USP_OK)
         st = usp_trainer_watch(trainer, err);
     if (st != USP_OK && o.new_vocab)
-        (void)unlink(trainer->files.vocab);
+        (void)unlink(own_vocab(trainer));
     usp_safetensors_clear(&o.checkpoint);
     if (st == USP_OK)
         *out = trainer;

@@ -39,7 +39,7 @@ install_package() {
 dev_interop() {
     local results=${root:?}/build/results/interop
     rm -rf "$results"
-    need_packages python3 openmpi-bin
+    need_packages python3 openmpi-bin iso-codes
     build_in build all
     # With a prefix, Python would not use the bytecode that PyTorch comes with.
     unset PYTHONPYCACHEPREFIX

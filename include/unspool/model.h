@@ -9,7 +9,8 @@
 
 typedef struct usp_model usp_model;
 
-/* Reads model.safetensors, and vocab.txt if the model has one. A trainer may be at work there.
+/* Reads model.safetensors, and vocab.txt or tokenizer.json if the model has one. A trainer may be
+ * at work there.
  * Ownership: yours until usp_model_free().
  * Errors:    USP_ENOTFOUND; USP_EIO; USP_EDATA names a file that is damaged, from a later version
  *            or not ours; USP_EMISMATCH for another vocabulary; USP_ENOMEM. */

@@ -14,3 +14,4 @@ EXTRA_DIST += \
 EXTRA_DIST += tests/cli/models.py tests/cli/test_model.py tests/cli/test_train.py
 EXTRA_DIST += tests/cli/test_shards.py
 EXTRA_DIST += tests/cli/test_json_lines.py tests/cli/test_token_files.py
+EXTRA_DIST += tests/cli/test_bpe.py

@@ -70,8 +70,24 @@ def real_text():
 
 @functools.cache
 def awkward_text():
-    parts = [*" \t\n\r\v\f\x1c\x85\xa0\u180e\u2003\u2028\u3000\u200b\ufeff'’.,/!aAsStT019²Ⅷ٣ſßKéǅ字😀"]
-    parts += [" ", " ", "  ", "'s", "'re", "'LL", "'ve", "'d", "'m", "the", "e\u0301", "\u0323", "Å"]
+    parts = [
+        *" \t\n\r\v\f\x1c\x85\xa0\u180e\u2003\u2028\u3000\u200b\ufeff'’.,/!aAsStT019²Ⅷ٣ſßKéǅ字😀"
+    ]
+    parts += [
+        " ",
+        " ",
+        "  ",
+        "'s",
+        "'re",
+        "'LL",
+        "'ve",
+        "'d",
+        "'m",
+        "the",
+        "e\u0301",
+        "\u0323",
+        "Å",
+    ]
     parts += ["\u1100", "\u1161", "\u11a7", "\u11a8", "\u0898", "\u1c89", "<|endoftext|>", "<mask>"]
     parts += ["<tool>", "<to", " " * 30, "a" * 70, "1234567", "é" * 40]
     rng = random.Random(1)
@@ -117,14 +133,18 @@ def trained(whole_alphabet):
         vocab_size=3000,
         special_tokens=["<|endoftext|>"],
         show_progress=False,
-        **({"initial_alphabet": ByteLevel.alphabet()} if whole_alphabet else {"limit_alphabet": 90}),
+        **(
+            {"initial_alphabet": ByteLevel.alphabet()} if whole_alphabet else {"limit_alphabet": 90}
+        ),
     )
     tokenizer.train_from_iterator([t[:200] for t in real_text() + awkward_text()[:500]], trainer)
     return tokenizer.to_str()
 
 
 SPACES = [AddedToken(" " * count, normalized=True) for count in range(24, 1, -1)]
-OVERLAPPING = [AddedToken(text, normalized=False) for text in ["<tool>", "<to", "text|>", "e\u0301"]]
+OVERLAPPING = [
+    AddedToken(text, normalized=False) for text in ["<tool>", "<to", "text|>", "e\u0301"]
+]
 KINDS = {
     "prefix space": {"pre": ByteLevel(add_prefix_space=True)},
     "no pattern": {"pre": ByteLevel(add_prefix_space=True, use_regex=False)},
@@ -197,7 +217,9 @@ def test_each_character_has_the_same_category(tmp_path):
     """Only matches are kept: after each character, the letter that stands for its category."""
     names = "Lu Ll Lt Lm Lo Mn Mc Me Nd Nl No P S Z Cf Cn".split()
     classes = [r"\s", *(rf"\p{{{name}}}" for name in names)]
-    pattern = "|".join(rf"{chr(ord('a') + n)}(?<=@{each}.{{{n + 1}}})" for n, each in enumerate(classes))
+    pattern = "|".join(
+        rf"{chr(ord('a') + n)}(?<=@{each}.{{{n + 1}}})" for n, each in enumerate(classes)
+    )
     cut = Split(Regex(pattern), "removed", invert=True)
     plain(Sequence([cut, BYTES])).save(str(tmp_path / "tokenizer.json"))
     texts = [f"@{c}abcdefghijklmnopq" for c in characters()]
