@@ -92,10 +92,8 @@ static usp_status step(void *context, usp_error *err)
     if (!found)
         return usp_no_memory(err);
     const char *name = checker->names[file];
-    usp_buffer again = { 0 }; /* for the cause, if the name is of what could not be listed */
-    if (usp_expand(&name, 1, &again, &found->failure) == USP_OK)
+    if (usp_name_failure(name, &found->failure) == USP_OK)
         read_file(self, name, found);
-    usp_names_clear(&again);
     usp_status st = usp_block_queue_put(self->check->queue, file, found, err);
     if (st != USP_OK)
         free(found);

@@ -6,6 +6,7 @@
 #include "pipeline/check.h"
 #include "pipeline/check_padding.h"
 #include "pipeline/custom.h"
+#include "pipeline/expand.h"
 #include "pipeline/faults.h"
 #include "pipeline/reading.h"
 #include "pipeline/shards.h"
@@ -223,20 +224,21 @@ static usp_status read_all(stream_check *self, usp_error *err)
 {
     usp_checker *checker = self->checker;
     usp_status st = USP_OK;
-    for (size_t at = 0, size = LARGEST_GROUP; st == USP_OK && at < checker->name_count;) {
+    for (size_t at = 0, most = LARGEST_GROUP; st == USP_OK && at < checker->name_count;) {
         const char *const *names = (const char *const *)checker->names + at;
-        size = size < checker->name_count - at ? size : checker->name_count - at;
         usp_corpus *corpus;
         usp_error failure;
-        if (usp_corpus_open(&self->recipe, names, size, &corpus, &failure) == USP_OK) {
+        size_t size = 0;
+        while (size < most && at + size < checker->name_count &&
+               usp_name_failure(names[size], &failure) == USP_OK)
+            size++;
+        if (size && usp_corpus_open(&self->recipe, names, size, &corpus, &failure) == USP_OK) {
             st = read_group(self, corpus, err);
             usp_corpus_free(corpus);
             at += size;
-            size = 2 * size < LARGEST_GROUP ? 2 * size : LARGEST_GROUP;
-        } else if (failure.status == USP_ENOMEM) {
-            st = usp_repeat(err, &failure);
-        } else if (size > 1) {
-            size /= 2;
+            most = 2 * most < LARGEST_GROUP ? 2 * most : LARGEST_GROUP;
+        } else if (size > 1 && failure.status != USP_ENOMEM) {
+            most = size / 2;
         } else {
             st = usp_checker_bad_file(checker, names[0], &failure, err);
             at++;

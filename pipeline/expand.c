@@ -21,13 +21,29 @@ void usp_names_clear(usp_buffer *names)
     usp_buffer_clear(names);
 }
 
-static usp_status add_name(usp_buffer *names, const char *path, usp_error *err)
+/* After a name's NUL come a status, as one byte, and a message. */
+static usp_status add_entry(usp_buffer *names, const char *path, usp_status status,
+                            const char *message, usp_error *err)
 {
-    char *copy = strdup(path);
+    size_t size = strlen(path) + strlen(message) + 3;
+    char *copy = malloc(size);
+    if (copy)
+        (void)snprintf(copy, size, "%s%c%c%s", path, 0, (int)status, message);
     if (copy && usp_buffer_append(names, &copy, sizeof copy))
         return USP_OK;
     free(copy);
     return usp_no_memory(err);
+}
+
+static usp_status add_name(usp_buffer *names, const char *path, usp_error *err)
+{
+    return add_entry(names, path, USP_OK, "", err);
+}
+
+usp_status usp_name_failure(const char *name, usp_error *err)
+{
+    const char *after = name + strlen(name) + 1;
+    return *after ? usp_error_set(err, (usp_status)*after, "%s", after + 1) : USP_OK;
 }
 
 static int by_bytes(const void *a, const void *b)
@@ -44,7 +60,8 @@ static int is_visible(const struct dirent *entry)
 static usp_status keep_failed(usp_buffer *names, bool all, const char *path, usp_status st,
                               usp_error *err)
 {
-    return all && (st == USP_ENOTFOUND || st == USP_EIO) ? add_name(names, path, err) : st;
+    bool kept = all && (st == USP_ENOTFOUND || st == USP_EIO);
+    return kept ? add_entry(names, path, st, err->message, err) : st;
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): as deep as a path is long, and loops are refused */
@@ -94,6 +111,11 @@ static usp_status add_glob(usp_buffer *names, bool all, const char *pattern, usp
     usp_status st = code == GLOB_NOSPACE   ? usp_no_memory(err)
                     : code == GLOB_ABORTED ? usp_fail_errno(err, pattern, "list")
                                            : USP_OK;
+    if (code == GLOB_ABORTED && (st = keep_failed(names, all, pattern, st, err)) == USP_OK) {
+        globfree(&found); /* and take the matches in the directories that can be listed */
+        found = (glob_t){ 0 };
+        st = glob(pattern, GLOB_NOSORT, NULL, &found) == GLOB_NOSPACE ? usp_no_memory(err) : USP_OK;
+    }
     for (size_t i = 0; st == USP_OK && i < found.gl_pathc; i++) {
         st = add_tree(names, all, found.gl_pathv[i], NULL, err);
         st = keep_failed(names, all, found.gl_pathv[i], st, err);
@@ -138,5 +160,7 @@ usp_status usp_expand(const char *const *paths, size_t count, usp_buffer *names,
 
 usp_status usp_expand_all(const char *const *paths, size_t count, usp_buffer *names, usp_error *err)
 {
-    return expand(paths, count, true, names, err);
+    usp_error failure;
+    return expand(paths, count, true, names, &failure) == USP_OK ? USP_OK
+                                                                 : usp_repeat(err, &failure);
 }

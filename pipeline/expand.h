@@ -10,8 +10,11 @@
 usp_status usp_expand(const char *const *paths, size_t count, usp_buffer *names, usp_error *err);
 void usp_names_clear(usp_buffer *names);
 
-/* The same, but what is missing or cannot be listed is among the names, to fail when it is used. */
+/* The same, but what is missing or cannot be listed is among the names too. */
 usp_status usp_expand_all(const char *const *paths, size_t count, usp_buffer *names,
                           usp_error *err);
+
+/* Why a name from that list is no file, or USP_OK. */
+usp_status usp_name_failure(const char *name, usp_error *err);
 
 #endif

@@ -106,14 +106,16 @@ def test_it_goes_on_past_every_kind_of_bad_file(threads):
         write(f"d/{codec}-cut", compress(b"text\n", "gzip" if codec == "plain" else codec)[:-3])
         expected += [("record", f"d/{codec}", 40001), ("damaged", f"d/{codec}-cut", None)]
     os.symlink("nowhere", "d/link")
+    os.symlink(".", "d/loop")
     os.mkdir("empty")
-    expected = sorted([*expected, ("missing", "d/link", None)], key=lambda problem: problem[1])
+    expected += [("missing", "d/link", None), ("unreadable", "d/loop", None)]
+    expected.sort(key=lambda problem: problem[1])
     expected += [("missing", name, None) for name in ("gone", "*.none", "empty")]
 
     names = ["d", "gone", "*.none", "empty", "-"]
     report = check(*names, "--threads", threads, input=b"ok\n\0\n", status=1)
     assert places(report) == [*expected, ("record", "-", 2)]
-    assert (report["files"], report["bad_files"], report["bad_records"]) == (13, 8, 5)
+    assert (report["files"], report["bad_files"], report["bad_records"]) == (14, 9, 5)
     assert report["sequences"] >= 4 * 40001 + 1
     assert not any(problem["cause"].startswith("d/") for problem in report["problems"])
 
@@ -130,13 +132,30 @@ def test_a_file_that_goes_away_during_the_check_is_reported_once(start):
 
 
 def test_each_of_many_files_is_read_once():
+    bad = [0, 1, 2, 77, 78, 200, 299]
     for i in range(300):
-        write(f"d/{i:03}", "x" * (i + 1))
-    missing = {0, 1, 2, 77, 78, 200, 299}
-    names = [f"d/{i:03}" + "?" * 9 * (i in missing) for i in range(300)]
-    report = check(*names, status=1)
-    assert [p["file"] for p in report["problems"]] == [names[i] for i in sorted(missing)]
-    assert report["tokens"] == report["bytes"] == sum(i + 1 for i in range(300) if i not in missing)
+        write(f"d/{i:03}", b"\xfd7zXZ\0" if i in bad else b"x" * (i + 1))
+    report = check("d", status=1)
+    assert places(report) == [("damaged", f"d/{i:03}", None) for i in bad]
+    assert report["tokens"] == sum(i + 1 for i in range(300) if i not in bad)
+
+
+def test_a_pattern_that_cannot_be_listed():
+    write("d/a/x", "text\n")
+    os.symlink("loop", "loop")
+    report = check("loop/*", "d/*/x", status=1)
+    assert (places(report), report["sequences"]) == ([("unreadable", "loop/*", None)], 1)
+
+
+def test_token_files_name_their_records_by_offset():
+    write("ids", struct.pack("<8I", 5, 6, 0, 1 << 31, 0, 7, 8, 9))
+    write("cut", b"12345")
+    job = ["ids", "--tokens", "uint32", "--end-token", 0]
+    report = check("cut", *job, status=1)
+    assert places(report) == [("damaged", "cut", None), ("record", "ids", None)]
+    assert report["problems"][1]["offset"] == 12
+    assert (report["sequences"], report["tokens"]) == (2, 5)
+    assert run("check", *job, status=1).stdout.startswith(b"ids@12: ")
 
 
 @pytest.mark.parametrize(("policy", "sequences"), [("stop", 1), ("skip", 1), ("replace", 2)])
