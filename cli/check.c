@@ -87,8 +87,6 @@ static usp_status verdict(const usp_check_report *report, usp_error *err)
         return usp_error_set(err, USP_EDATA,
                              "check failed: %" PRId64 " bad file%s, %" PRId64 " bad record%s",
                              files, files == 1 ? "" : "s", records, records == 1 ? "" : "s");
-    if (!report->sequences)
-        report_warning(NULL, "the input is empty or blank");
     return USP_OK;
 }
 

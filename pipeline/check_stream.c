@@ -12,7 +12,7 @@
 #include "pipeline/shards.h"
 #include "src/core/error.h"
 
-enum { LARGEST_GROUP = 4096, LENGTHS_AT_ONCE = 2048 };
+enum { LARGEST_GROUP = 4096, LENGTHS_AT_ONCE = 2048, MOST_EMPTY_NAMED = 10 };
 
 typedef struct stream_check {
     usp_checker *checker;
@@ -21,11 +21,13 @@ typedef struct stream_check {
     usp_row_model *models[USP_CHECK_MAX_UNROLLS]; /* one for each of the report's unrolls */
     int64_t told;                                 /* bad records */
 
+    int64_t empty_files;
+
     const usp_corpus *corpus; /* the group */
     size_t file;              /* in it, being read */
     struct {
-        int64_t bad_records;
-        bool failed, warned;
+        int64_t sequences_before, bad_records;
+        bool begun, failed, warned;
     } of_file;
 } stream_check;
 
@@ -133,7 +135,8 @@ static usp_status tell_faults(stream_check *self, const usp_parcel *parcel, usp_
             continue;
         checker->report->bad_records++;
         checker->report->replaced += fault->mended;
-        if (!given->problem || !within(++self->of_file.bad_records, given->most_records_per_file) ||
+        self->of_file.bad_records++;
+        if (!given->problem || !within(self->of_file.bad_records, given->most_records_per_file) ||
             !within(++self->told, given->most_records))
             continue;
         usp_error cause;
@@ -145,11 +148,23 @@ static usp_status tell_faults(stream_check *self, const usp_parcel *parcel, usp_
     return st;
 }
 
+/* An export that failed often leaves an empty file, which is otherwise sound. */
+static void end_file(stream_check *self)
+{
+    if (self->of_file.begun && !self->of_file.failed && !self->of_file.bad_records &&
+        self->of_file.sequences_before == self->checker->report->sequences &&
+        ++self->empty_files <= MOST_EMPTY_NAMED)
+        usp_warn(&self->recipe, "%s: the file gives no sequence", file_name(self));
+    memset(&self->of_file, 0, sizeof self->of_file);
+    self->of_file.sequences_before = self->checker->report->sequences;
+}
+
 /* USP_END after a stream has failed. */
 static usp_status inspect(stream_check *self, usp_parcel *parcel, usp_error *err)
 {
     if (parcel->task.block == 0)
-        memset(&self->of_file, 0, sizeof self->of_file);
+        end_file(self);
+    self->of_file.begun = true;
     self->file = parcel->task.file;
     if (self->of_file.failed) /* the threads go on with a plain file's other blocks */
         return USP_OK;
@@ -214,6 +229,8 @@ static usp_status read_group(stream_check *self, const usp_corpus *corpus, usp_e
     self->corpus = corpus;
     for (size_t next = 0; st == USP_OK && next < corpus->count;)
         st = read_from(self, &next, err);
+    if (st == USP_OK)
+        end_file(self);
     if (!corpus->pipe) /* with the rest of those that were damaged */
         report->bytes = bytes_before + corpus->bytes;
     return st;
@@ -273,6 +290,10 @@ usp_status usp_check_stream(usp_checker *checker, const usp_options *options, us
         st = choose_unrolls(&self, err);
     if (st == USP_OK)
         st = read_all(&self, err);
+    int64_t unnamed = self.empty_files - MOST_EMPTY_NAMED;
+    if (st == USP_OK && unnamed > 0)
+        usp_warn(&self.recipe, "%" PRId64 " more %s no sequence", unnamed,
+                 unnamed == 1 ? "file gives" : "files give");
     for (size_t i = 0; i < report->unroll_count; i++) {
         if (st == USP_OK)
             report->unrolls[i] = usp_row_model_cost(self.models[i], report->tokens);

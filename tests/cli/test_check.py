@@ -147,15 +147,16 @@ def test_a_pattern_that_cannot_be_listed():
     assert (places(report), report["sequences"]) == ([("unreadable", "loop/*", None)], 1)
 
 
-def test_token_files_name_their_records_by_offset():
+def test_token_files_name_their_records_as_batch_does():
     write("ids", struct.pack("<8I", 5, 6, 0, 1 << 31, 0, 7, 8, 9))
     write("cut", b"12345")
     job = ["ids", "--tokens", "uint32", "--end-token", 0]
     report = check("cut", *job, status=1)
-    assert places(report) == [("damaged", "cut", None), ("record", "ids", None)]
-    assert report["problems"][1]["offset"] == 12
+    assert [p["kind"] for p in report["problems"]] == ["damaged", "record"]
     assert (report["sequences"], report["tokens"]) == (2, 5)
-    assert run("check", *job, status=1).stdout.startswith(b"ids@12: ")
+    line = run("check", *job, status=1).stdout.decode().splitlines()[0]
+    assert line.startswith("ids")
+    fails("batch", *job, says=[line])
 
 
 @pytest.mark.parametrize(("policy", "sequences"), [("stop", 1), ("skip", 1), ("replace", 2)])
@@ -247,8 +248,10 @@ def test_the_other_readers():
 def test_warnings_are_not_failures():
     done = run("check", write("mac.txt", "a\rb\r" * 99999))
     assert re.fullmatch(r"unspool: warning: mac.txt: a CR without LF .*\n", done.stderr)
-    assert "empty or blank" in run("check", write("empty.txt", "\n")).stderr
-    assert check("empty.txt")["lengths"] is None
+    assert check(write("blank.gz", "\n", "gzip"))["lengths"] is None
+    lines = run("check", "blank.gz", "mac.txt", *[write("empty", "")] * 12).stderr.splitlines()
+    assert lines[0] == "unspool: warning: blank.gz: the file gives no sequence"
+    assert lines[11:] == ["unspool: warning: 3 more files give no sequence"]
 
 
 @pytest.mark.parametrize("flags", [[], ["--reader=file"]])
