@@ -121,6 +121,15 @@ static uint64_t start_of(const usp_reader_options *options, uint64_t index)
     return (uint64_t)options->header_bytes + index * (uint64_t)options->hop_bytes;
 }
 
+static bool looks_compressed(const usp_record_file *file)
+{
+    usp_codec codec;
+    return file->rules->options.compression == USP_COMPRESSION_NONE &&
+           !usp_record_file_is_pipe(file) &&
+           usp_codec_sniff(file->name, file->fd, file->size, &codec, NULL) == USP_OK &&
+           codec != USP_CODEC_PLAIN;
+}
+
 /* The file is sound if each byte between header and footer lay in a record or in the gap after. */
 static usp_status end_fixed(binary_file *f)
 {
@@ -143,8 +152,10 @@ static usp_status end_fixed(binary_file *f)
                         " bytes, and its header and footer take %" PRIu64,
                         file->name, size, (uint64_t)options->header_bytes + footer);
     return usp_record_file_fail(
-        file, USP_EDATA, "the last record is cut short: it has %" PRIu64 " of %" PRId64 " bytes",
-        size - footer - start, options->record_bytes);
+        file, USP_EDATA, "the last record is cut short: it has %" PRIu64 " of %" PRId64 " bytes%s",
+        size - footer - start, options->record_bytes,
+        looks_compressed(file) ? "; the file starts like a compressed one, but compression is none"
+                               : "");
 }
 
 /* The end of a compressed file shows only when it comes, so a footer's worth must be ready too. */

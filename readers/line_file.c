@@ -59,7 +59,8 @@ static usp_status measure_lines(line_file *f, const char *text, usp_record_store
                                 size_t *span)
 {
     size_t longest = (size_t)f->file.rules->options.max_record;
-    for (*span = 0; *span < f->left && usp_record_store_count(store) < store->most;) {
+    size_t room = store->most_bytes - store->bytes.size, until = room < f->left ? room : f->left;
+    for (*span = 0; *span < until && usp_record_store_count(store) < store->most;) {
         const char *line = text + *span, *end = memchr(line, '\n', f->left - *span);
         size_t size = end ? (size_t)(end - line) : f->left - *span;
         size_t stored = end ? size + 1 : size;

@@ -10,12 +10,28 @@ typedef struct reader_object {
 
 static PyObject *reader_new(PyTypeObject *type, PyObject *args, PyObject *keywords)
 {
-    (void)keywords;
+    static char *names[] = { "",
+                             "",
+                             "",
+                             "",
+                             "skip_header",
+                             "encoding",
+                             "record_bytes",
+                             "header_bytes",
+                             "footer_bytes",
+                             "hop_bytes",
+                             NULL };
     usp_reader_options options = { 0 };
     PyObject *files;
-    if (!PyArg_ParseTuple(args, "O!llz", &PyTuple_Type, &files, &options.skip_header_lines,
-                          &options.max_record, &options.encoding))
+    int kind, compression;
+    if (!PyArg_ParseTupleAndKeywords(args, keywords, "O!iil|$lzllll", names, &PyTuple_Type, &files,
+                                     &kind, &compression, &options.max_record,
+                                     &options.skip_header_lines, &options.encoding,
+                                     &options.record_bytes, &options.header_bytes,
+                                     &options.footer_bytes, &options.hop_bytes))
         return NULL;
+    options.kind = (usp_reader_kind)kind;
+    options.compression = (usp_compression)compression;
     const char **paths = strings_of(files);
     reader_object *self = paths ? (reader_object *)type->tp_alloc(type, 0) : NULL;
     if (self) {
@@ -45,21 +61,20 @@ static usp_reader *reader_of(PyObject *object)
     const reader_object *self = (reader_object *)object;
     if (self->generation == generation)
         return self->reader;
-    raise_status(USP_ESTATE,
-                 "a TextLineReader cannot be used after a fork; make it in this process");
+    raise_status(USP_ESTATE, "a reader cannot be used after a fork; make it in this process");
     return NULL;
 }
 
-static PyObject *records_of(const usp_record_list *lines)
+static PyObject *records_of(const usp_record_list *list)
 {
-    PyObject *name = PyUnicode_DecodeFSDefault(lines->name);
-    PyObject *records = name ? PyList_New((Py_ssize_t)lines->count) : NULL;
-    for (size_t i = 0; records && i < lines->count; i++) {
-        int64_t place = usp_record_list_place(lines, i);
+    PyObject *name = PyUnicode_DecodeFSDefault(list->name);
+    PyObject *records = name ? PyList_New((Py_ssize_t)list->count) : NULL;
+    for (size_t i = 0; records && i < list->count; i++) {
+        int64_t place = usp_record_list_place(list, i);
         PyObject *key = place < 0 ? Py_NewRef(name) : PyUnicode_FromFormat("%U:%ld", name, place);
-        PyObject *record = key ? Py_BuildValue("Ny#", key, lines->values[i].data,
-                                               (Py_ssize_t)lines->values[i].size)
-                               : NULL;
+        PyObject *record =
+            key ? Py_BuildValue("Ny#", key, list->values[i].data, (Py_ssize_t)list->values[i].size)
+                : NULL;
         if (record)
             PyList_SET_ITEM(records, (Py_ssize_t)i, record);
         else
@@ -77,17 +92,17 @@ static PyObject *reader_read(PyObject *object, PyObject *args)
     Py_ssize_t most;
     if (!reader || !PyArg_ParseTuple(args, "n", &most))
         return NULL;
-    usp_record_list lines = self->spare;
+    usp_record_list list = self->spare;
     self->spare = (usp_record_list){ 0 };
     usp_error err;
     PyThreadState *thread = gil_release();
-    usp_status st = usp_reader_read_up_to(reader, (size_t)most, USP_FOREVER, &lines, &err);
+    usp_status st = usp_reader_read_up_to(reader, (size_t)most, USP_FOREVER, &list, &err);
     gil_acquire(thread);
-    PyObject *records = st == USP_OK    ? records_of(&lines)
+    PyObject *records = st == USP_OK    ? records_of(&list)
                         : st == USP_END ? PyList_New(0)
                                         : raise_error(&err);
     usp_record_list_free(&self->spare);
-    self->spare = lines;
+    self->spare = list;
     return records;
 }
 

@@ -27,7 +27,7 @@ from unspool._errors import (
 from unspool._export import Encoded, encode, export_batches
 from unspool._native import VERSION as __version__
 from unspool._pipeline import Pipeline, Progress
-from unspool._reader import TextLineReader
+from unspool._reader import FixedLengthRecordReader, TextLineReader, TFRecordReader, WholeFileReader
 from unspool._saver import Field, StateSaver
 from unspool._states import merge_state_files, merge_states
 
@@ -41,6 +41,7 @@ __all__ = [
     "Error",
     "Field",
     "FileError",
+    "FixedLengthRecordReader",
     "InputWarning",
     "MismatchError",
     "MissingFileError",
@@ -50,8 +51,10 @@ __all__ = [
     "RecordError",
     "StateError",
     "StateSaver",
+    "TFRecordReader",
     "TextLineReader",
     "Timeout",
+    "WholeFileReader",
     "__version__",
     "check",
     "encode",

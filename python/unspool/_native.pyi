@@ -113,7 +113,19 @@ class Pipeline:
 
 class Reader:
     def __init__(
-        self, paths: tuple[bytes, ...], skip_header: int, max_record: int, encoding: str | None, /
+        self,
+        paths: tuple[bytes, ...],
+        kind: int,
+        compression: int,
+        max_record: int,
+        /,
+        *,
+        skip_header: int = 0,
+        encoding: str | None = None,
+        record_bytes: int = 0,
+        header_bytes: int = 0,
+        footer_bytes: int = 0,
+        hop_bytes: int = 0,
     ) -> None: ...
     def read(self, most: int, /) -> list[tuple[str, bytes]]: ...
     def counts(self) -> tuple[int, int]: ...

@@ -1,4 +1,4 @@
-"""The TextLineReader."""
+"""The readers of lines, TFRecord frames, fixed-length records and whole files."""
 
 from __future__ import annotations
 
@@ -7,13 +7,18 @@ import os
 import sys
 import threading
 from collections.abc import Iterable, Mapping
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 from unspool import _native
 from unspool._errors import ArgumentError, ClosedError, DataError, StateError, from_status
 from unspool._options import Path, path_list
 
 Record: TypeAlias = "tuple[str, bytes]"
+_Self = TypeVar("_Self", bound="_Reader")
+
+# In the order of usp_reader_kind, and of usp_compression after its default.
+_LINES, _TFRECORD, _FIXED, _FILE = range(4)
+_COMPRESSIONS = ("auto", "none", "gzip", "lz4", "zstd", "zlib")
 
 
 def _expanded(path: bytes) -> list[bytes]:
@@ -52,9 +57,7 @@ class _PipeReads:
 
     def read(self, most: int) -> list[Record]:
         if os.getpid() != self._process:
-            raise StateError(
-                "a TextLineReader cannot be used after a fork; make it in this process"
-            )
+            raise StateError("a reader cannot be used after a fork; make it in this process")
         with self._lock:
             if not self.ahead:
                 if not self._asked:
@@ -68,26 +71,26 @@ class _PipeReads:
             return [self.ahead.popleft() for _ in range(min(most, len(self.ahead)))]
 
 
-class TextLineReader:
-    """An iterator over the lines of some files, in any codec, as ("path:line", bytes).
-
-    `files` is a path or glob, or a list of them. A leading BOM and each line's end are dropped,
-    and nothing is checked. After an error, reading goes on with the next file. Threads may share a
-    reader, and each line goes to one of them.
-    """
+class _Reader:
+    """What the readers share. `files` is a path or glob, or a list of them. After an error, reading
+    goes on with the next file. Threads may share a reader, and each record goes to one of them."""
 
     _reader: _native.Reader | None = None
 
     def __init__(
         self,
         files: Path | Iterable[Path],
-        *,
-        skip_header: int = 0,
-        max_record: int = 256 << 20,
-        encoding: str | None = None,
+        kind: int,
+        compression: str,
+        max_record: int,
+        **options: Any,
     ) -> None:
+        if compression not in _COMPRESSIONS:
+            choices = ", ".join(map(repr, _COMPRESSIONS))
+            raise ArgumentError(f"compression must be one of {choices}, not {compression!r}")
         paths = tuple(path for given in path_list(files) for path in _expanded(given))
-        self._reader = _native.Reader(paths, skip_header, max_record, encoding)
+        number = _COMPRESSIONS.index(compression) + 1
+        self._reader = _native.Reader(paths, kind, number, max_record, **options)
         self._pipes = _PipeReads(self._reader) if any(map(_is_pipe, paths)) else None
 
     def _open(self) -> _native.Reader:
@@ -97,13 +100,13 @@ class TextLineReader:
         return reader
 
     def read_up_to(self, most: int) -> list[Record]:
-        """Up to `most` lines of one file. The list is empty only after the last file."""
+        """Up to `most` records of one file. The list is empty only after the last file."""
         if most < 1:
             raise ArgumentError(f"read_up_to takes 1 or more, not {most}")
         reader = self._open()
         return (self._pipes or reader).read(min(most, sys.maxsize))
 
-    def __iter__(self) -> TextLineReader:
+    def __iter__(self: _Self) -> _Self:
         return self
 
     def __next__(self) -> Record:
@@ -126,18 +129,18 @@ class TextLineReader:
         return self._open()
 
     def state_dict(self) -> dict[str, Any]:
-        """The position after the last line handed out."""
+        """The position after the last record handed out."""
         return {"reader": self._resumable().serialize()}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Goes on from a state_dict(), at any time. After a failure the reader is as it was."""
         saved = state.get("reader") if isinstance(state, Mapping) else None
         if not isinstance(saved, bytes):
-            raise DataError("this did not come from TextLineReader.state_dict()")
+            raise DataError(f"this did not come from {type(self).__name__}.state_dict()")
         self._resumable().restore(saved)
 
     def close(self) -> None:
-        """Closes the file, and stops any thread that waits for a line."""
+        """Closes the file, and stops any thread that waits for a record."""
         reader, self._reader, self._pipes = self._reader, None, None
         if reader is not None:
             reader.cancel()
@@ -145,8 +148,88 @@ class TextLineReader:
     def __del__(self) -> None:
         self.close()
 
-    def __enter__(self) -> TextLineReader:
+    def __enter__(self: _Self) -> _Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+
+class TextLineReader(_Reader):
+    """An iterator over the lines of some files, in any codec, as ("path:line", bytes).
+
+    A leading BOM and each line's end are dropped, and nothing is checked.
+    """
+
+    def __init__(
+        self,
+        files: Path | Iterable[Path],
+        *,
+        skip_header: int = 0,
+        max_record: int = 256 << 20,
+        encoding: str | None = None,
+        compression: str = "auto",
+    ) -> None:
+        super().__init__(
+            files, _LINES, compression, max_record, skip_header=skip_header, encoding=encoding
+        )
+
+
+class TFRecordReader(_Reader):
+    """An iterator over the payloads of TFRecord files, in any codec, as ("path:offset", bytes).
+
+    The offset is the frame's, in the decoded file. Both of its checksums are verified.
+    """
+
+    def __init__(
+        self,
+        files: Path | Iterable[Path],
+        *,
+        max_record: int = 256 << 20,
+        compression: str = "auto",
+    ) -> None:
+        super().__init__(files, _TFRECORD, compression, max_record)
+
+
+class FixedLengthRecordReader(_Reader):
+    """An iterator over records of `record_bytes` bytes, as ("path:index", bytes).
+
+    Record i starts at header_bytes + i * hop_bytes, where a hop of 0 means `record_bytes`. A
+    partial last record is a DataError. Files are read as stored unless `compression` is given.
+    """
+
+    def __init__(
+        self,
+        files: Path | Iterable[Path],
+        record_bytes: int,
+        *,
+        header_bytes: int = 0,
+        footer_bytes: int = 0,
+        hop_bytes: int = 0,
+        max_record: int = 256 << 20,
+        compression: str = "none",
+    ) -> None:
+        super().__init__(
+            files,
+            _FIXED,
+            compression,
+            max_record,
+            record_bytes=record_bytes,
+            header_bytes=header_bytes,
+            footer_bytes=footer_bytes,
+            hop_bytes=hop_bytes,
+        )
+
+
+class WholeFileReader(_Reader):
+    """An iterator over files, as ("path", bytes). They are read as stored unless `compression` is
+    given."""
+
+    def __init__(
+        self,
+        files: Path | Iterable[Path],
+        *,
+        max_record: int = 256 << 20,
+        compression: str = "none",
+    ) -> None:
+        super().__init__(files, _FILE, compression, max_record)

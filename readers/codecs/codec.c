@@ -73,6 +73,7 @@ usp_status usp_magic_read(usp_input *in, usp_magic *out, usp_error *err)
             *out = p->magic;
             break;
         }
+        out->may_come |= agrees(p, in) && !p->magic.unsupported;
     }
     return USP_OK;
 }

@@ -48,6 +48,7 @@ typedef struct usp_magic {
     usp_codec codec;
     bool skippable;
     const char *unsupported; /* the format's name */
+    bool may_come;           /* the file ends with what could yet become a frame's magic */
 } usp_magic;
 
 /* Takes no bytes, and waits on a pipe only while those that it has could still be a magic. */

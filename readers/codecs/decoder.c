@@ -159,6 +159,7 @@ static usp_status between_frames(usp_decoder *d, usp_error *err)
         return enter_frame(d, magic.codec, err);
     if (magic.unsupported)
         return refuse(in, magic.unsupported, err);
+    in->cut_short = magic.may_come;
     if (d->file_codec == USP_CODEC_GZIP)
         return pass_padding(d, err);
     return magic.skippable ? pass_skippable_frame(in, err) : stray_bytes(d, err);

@@ -1,4 +1,4 @@
-/* The TextLineReader as ops, and whole input graphs on a coordinator's threads. */
+/* The readers as ops, and whole input graphs on a coordinator's threads. */
 #include <dirent.h>
 #include <stdio.h>
 #include <unistd.h>
@@ -73,6 +73,39 @@ static void lines_come_with_keys_and_counters(void **state)
     assert_strings(lines_of(some), "4|5|");
     assert_fails(FETCH(one), USP_END, "closed and empty");
     assert_counters(reader, 5, 3);
+}
+
+static void every_kind_of_reader_is_an_op(void **state)
+{
+    (void)state;
+    static const char frame[] = "\3\0\0\0\0\0\0\0\xb0\x99\x49\x0e"
+                                "abc\x6e\x57\xf1\x21";
+    const struct {
+        usp_reader_options options;
+        const char *path, *place, *value;
+    } cases[] = {
+        { { .kind = USP_READER_TFRECORD },
+          scratch_file("t", frame, sizeof frame - 1),
+          ":0",
+          "abc|" },
+        { { .kind = USP_READER_FIXED, .record_bytes = 2, .header_bytes = 1 },
+          scratch_text("f", "hab"),
+          ":0",
+          "ab|" },
+        { { .kind = USP_READER_FILE }, scratch_text("w", "a\nb"), "", "a\nb|" },
+    };
+    for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
+        usp_value *names = string_queue(0);
+        usp_value *some = usp_read_up_to(usp_file_reader(names, &cases[i].options), 5);
+        fill(names, STRINGS(cases[i].path), true);
+        fail_after(some);
+        assert_ok(FETCH(some, lines_of(some)));
+        char key[512];
+        snprintf(key, sizeof key, "%s%s|", cases[i].path, cases[i].place);
+        assert_string_equal(joined(results), key);
+        assert_string_equal(joined(&results[1]), cases[i].value);
+        assert_fails(FETCH(some), USP_END, "closed and empty");
+    }
 }
 
 static void a_failed_run_gives_its_records_back(void **state)
@@ -359,6 +392,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         graph_test(lines_come_with_keys_and_counters),
+        graph_test(every_kind_of_reader_is_an_op),
         graph_test(a_failed_run_gives_its_records_back),
         graph_test(a_state_goes_on_in_another_session),
         graph_test(mistakes_are_refused),

@@ -1,4 +1,4 @@
-/* What the tests of the TextLineReader share. */
+/* What the tests of the readers share. */
 #ifndef USP_TESTS_READERS_LINES_H
 #define USP_TESTS_READERS_LINES_H
 
@@ -23,8 +23,21 @@ static inline usp_reader *reader_of(const char *const *paths, const usp_reader_o
     return reader;
 }
 
-/* One read, as "KEY=VALUE|" for each record with the key's directory left out, or as "<status>".
- * Returns the status. */
+/* "KEY=VALUE|" for each record, with the key's directory left out. */
+static inline void describe_list(const usp_record_list *list, usp_buffer *out)
+{
+    for (size_t i = 0; i < list->count; i++) {
+        char key[4096];
+        assert_in_range(usp_record_list_key(list, i, key, sizeof key), 1, sizeof key - 1);
+        assert_int_equal(list->values[i].data[list->values[i].size], '\0');
+        append(out, usp_file_base_name(key), strlen(usp_file_base_name(key)));
+        append(out, "=", 1);
+        append(out, list->values[i].data, list->values[i].size);
+        append(out, "|", 1);
+    }
+}
+
+/* One read, as its records or as "<status>". Returns the status. */
 static inline usp_status describe_read(usp_reader *reader, size_t most, usp_buffer *out)
 {
     static const char *const names[] = {
@@ -43,15 +56,7 @@ static inline usp_status describe_read(usp_reader *reader, size_t most, usp_buff
     assert_in_range(lines.count, st == USP_OK ? 1 : 0, st == USP_OK ? most : 0);
     if (st != USP_OK)
         append(out, names[st], strlen(names[st]));
-    for (size_t i = 0; i < lines.count; i++) {
-        char key[4096];
-        assert_in_range(usp_record_list_key(&lines, i, key, sizeof key), 1, sizeof key - 1);
-        assert_int_equal(lines.values[i].data[lines.values[i].size], '\0');
-        append(out, usp_file_base_name(key), strlen(usp_file_base_name(key)));
-        append(out, "=", 1);
-        append(out, lines.values[i].data, lines.values[i].size);
-        append(out, "|", 1);
-    }
+    describe_list(&lines, out);
     usp_record_list_free(&lines);
     return st;
 }
@@ -73,6 +78,54 @@ static inline void assert_read(usp_reader *reader, size_t most, const char *want
     describe_read(reader, most, &got);
     append(&got, "", 1);
     assert_string_equal(got.data, want);
+    usp_buffer_clear(&got);
+}
+
+static inline usp_bytes save(usp_reader *reader)
+{
+    usp_bytes saved;
+    assert_true(usp_reader_supports_serialize(reader));
+    assert_ok(usp_reader_serialize_state(reader, &saved, &test_err));
+    return saved;
+}
+
+static inline usp_status restore(usp_reader *reader, usp_bytes saved)
+{
+    return usp_reader_restore_state(reader, saved.data, saved.size, &test_err);
+}
+
+/* After each read of `most` records, the state goes to a second reader, whose next reads must be
+ * those of a reader that is never disturbed. From then on it is the one that is saved. */
+static inline void check_every_restore(const char *const *paths, const usp_reader_options *options,
+                                       size_t most, size_t largest_state)
+{
+    usp_reader *steady = reader_of(paths, options);
+    usp_reader *pair[2] = { reader_of(paths, options), reader_of(paths, options) };
+    usp_buffer want = { 0 }, got = { 0 };
+    usp_status st = USP_OK;
+    for (size_t i = 0; st != USP_END; i++) {
+        usp_bytes saved = save(i % 5 ? pair[i % 2] : steady);
+        usp_reader *restored = pair[(i + 1) % 2];
+        assert_true(saved.size < largest_state);
+        assert_ok(restore(restored, saved));
+        if (i % 3 == 0) { /* twice in a row */
+            usp_bytes_free(&saved);
+            saved = save(restored);
+            assert_ok(restore(restored, saved));
+        }
+        usp_bytes_free(&saved);
+
+        want.size = got.size = 0;
+        st = describe_read(steady, most, &want);
+        describe_read(restored, most, &got);
+        assert_bytes(got, want.data, want.size);
+        assert_counters(restored, usp_reader_num_records_produced(steady),
+                        usp_reader_num_work_units_completed(steady));
+    }
+    usp_reader_free(steady);
+    usp_reader_free(pair[0]);
+    usp_reader_free(pair[1]);
+    usp_buffer_clear(&want);
     usp_buffer_clear(&got);
 }
 

@@ -9,5 +9,11 @@ check_PROGRAMS += \
 tests_readers_test_text_line_reader_memory_LDFLAGS = $(failing_link)
 EXTRA_DIST += tests/readers/lines.h tests/readers/sources.h
 check_PROGRAMS += tests/readers/test_json_field
+check_PROGRAMS += \
+	tests/readers/test_binary_readers \
+	tests/readers/test_binary_readers_state \
+	tests/readers/test_growing_files
+tests_readers_test_binary_readers_state_LDFLAGS = $(failing_link)
+EXTRA_DIST += tests/readers/binary.h tests/readers/tensorflow
 check_PROGRAMS += tests/readers/test_scan
 check_PROGRAMS += tests/readers/test_tokenizers

@@ -2,54 +2,6 @@
 
 #include "tests/readers/lines.h"
 
-static usp_bytes save(usp_reader *reader)
-{
-    usp_bytes saved;
-    assert_true(usp_reader_supports_serialize(reader));
-    assert_ok(usp_reader_serialize_state(reader, &saved, &test_err));
-    return saved;
-}
-
-static usp_status restore(usp_reader *reader, usp_bytes saved)
-{
-    return usp_reader_restore_state(reader, saved.data, saved.size, &test_err);
-}
-
-/* After each read of `most` lines, the state goes to a second reader, whose next reads must be
- * those of a reader that is never disturbed. From then on it is the one that is saved. */
-static void check_every_restore(const char *const *paths, const usp_reader_options *options,
-                                size_t most, size_t largest_state)
-{
-    usp_reader *steady = reader_of(paths, options);
-    usp_reader *pair[2] = { reader_of(paths, options), reader_of(paths, options) };
-    usp_buffer want = { 0 }, got = { 0 };
-    usp_status st = USP_OK;
-    for (size_t i = 0; st != USP_END; i++) {
-        usp_bytes saved = save(i % 5 ? pair[i % 2] : steady);
-        usp_reader *restored = pair[(i + 1) % 2];
-        assert_true(saved.size < largest_state);
-        assert_ok(restore(restored, saved));
-        if (i % 3 == 0) { /* twice in a row */
-            usp_bytes_free(&saved);
-            saved = save(restored);
-            assert_ok(restore(restored, saved));
-        }
-        usp_bytes_free(&saved);
-
-        want.size = got.size = 0;
-        st = describe_read(steady, most, &want);
-        describe_read(restored, most, &got);
-        assert_bytes(got, want.data, want.size);
-        assert_counters(restored, usp_reader_num_records_produced(steady),
-                        usp_reader_num_work_units_completed(steady));
-    }
-    usp_reader_free(steady);
-    usp_reader_free(pair[0]);
-    usp_reader_free(pair[1]);
-    usp_buffer_clear(&want);
-    usp_buffer_clear(&got);
-}
-
 static void test_d7_restore_at_every_line_of_every_codec(void **state)
 {
     (void)state;
