@@ -141,6 +141,16 @@ def test_an_id_that_does_not_fit_names_its_record(flags):
     fails(*args, 0, says=["n.txt:2: the id -5 does not fit"])
 
 
+@pytest.mark.parametrize(("name", "kind"), [("t.npy", "npy"), ("t", "uint16"), ("t", "uint32")])
+def test_a_token_file_reads_back_as_its_text(name, kind):
+    run("encode", "in", "-o", name, "--dtype", "uint16" if kind == "npy" else kind)
+    back = [name, "--tokens", kind, "--end-token", 10]
+    digest = ["batch", *SHAPE, "--format", "digest"]
+    assert run(*digest, *back).stdout == run(*digest, "in").stdout
+    dtype = "uint16" if kind == "uint16" else "uint32"
+    assert np.frombuffer(run("encode", *back, "-o", "-").stdout, dtype).tolist() == list(TEXT)
+
+
 def test_ranks_write_their_own_files():
     write("in/b.txt", TEXT)
     args = ["encode", "in", "--shards", 2, "--world", 2, "--rank"]
