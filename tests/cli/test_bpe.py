@@ -109,6 +109,15 @@ def test_the_end_token_is_named_and_a_line_end_is_text():
     fails("batch", "a", *BPE, "--targets", status=2, says=[f"{END} for <|endoftext|>"])
 
 
+def test_encode_takes_its_dtype_from_the_tokenizer():
+    tokenizer()
+    args = ["encode", write("b", "the other\nthen\n"), *BPE, "-o", "-"]
+    fails(*args, status=2, says=["--end-token"])
+    done = run(*args, "--end-token", END)
+    assert "as uint16" in done.stderr
+    assert memoryview(done.stdout).cast("H").tolist() == [*ids("the other"), END, *ids("then"), END]
+
+
 def test_the_file_may_be_compressed_or_a_pipe():
     data = json.dumps(tokenizer()).encode()
     write("t.json", b"\xef\xbb\xbf" + data, "gzip")
