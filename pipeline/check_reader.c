@@ -168,9 +168,11 @@ static usp_status prepare(reader_check *check, const usp_options *options, usp_e
     usp_checker *checker = check->checker;
     if (checker->given.unroll_count)
         return usp_fail(err, USP_EINVAL, "unrolls are for a stream of batches, not for a reader");
+    if (usp_options_raw(options))
+        return usp_fail(err, USP_EINVAL, "a reader checks no text, so it takes no --encoding raw");
     checker->reader = (usp_reader_options){ .max_record = options->max_record,
                                             .skip_header_lines = options->skip_header,
-                                            .encoding = usp_options_conversion(options) };
+                                            .encoding = options->encoding };
     usp_status st = usp_reader_options_parse(&checker->reader, checker->given.reader, err);
     if (st == USP_OK)
         st = refuse_stream_options(options, err);

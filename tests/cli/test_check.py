@@ -279,6 +279,7 @@ def test_a_report_that_cannot_be_written_is_a_failure():
         ("--unrolls " + ",".join("1" * 16), "up to 15"),
         ("--tokens words", "--vocab"),
         ("--shards 5", "multiple"),
+        ("--reader lines --encoding raw", "raw"),
         ("--reader csv", "tfrecord"),
         ("--reader file --targets", "--targets"),
         ("--reader file --unrolls 8", "unrolls"),
