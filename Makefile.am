@@ -33,6 +33,7 @@ include readers/local.mk
 include readers/tokenizers/local.mk
 include queues/local.mk
 include pipeline/local.mk
+include ingest/local.mk
 include src/graph/local.mk
 include ops/local.mk
 include learn/local.mk

@@ -4,7 +4,7 @@
 
 #include <unspool/options.h>
 
-#define CLI_MAX_FLAGS 8
+#define CLI_MAX_FLAGS 10
 #define CLI_MAX_VALUES 32 /* of all of a command's flags, and of the stream options */
 
 /* A flag of the command's own. It hides a stream option of the same name. */
@@ -45,6 +45,7 @@ typedef struct cli_command {
 } cli_command;
 
 extern const cli_command cli_batch, cli_peek, cli_state, cli_vocab;
+extern const cli_command cli_cat;
 extern const cli_command cli_check;
 extern const cli_command cli_encode;
 extern const cli_command cli_train, cli_eval, cli_sample;

@@ -3,6 +3,7 @@ bin_PROGRAMS += unspool unspool-learn
 cli_sources = \
 	cli/args.c cli/args.h \
 	cli/batch.c \
+	cli/cat.c cli/cat_format.c cli/cat_format.h \
 	cli/check.c cli/check_json.c cli/check_print.h cli/check_text.c \
 	cli/command.h \
 	cli/digest.c cli/digest.h \

@@ -11,11 +11,11 @@
 
 enum { EXIT_DONE, EXIT_FAILED, EXIT_USAGE };
 
-static const cli_command *const commands[] = { &cli_batch,  &cli_peek,  &cli_check, &cli_vocab,
-                                               &cli_encode, &cli_state, &cli_train, &cli_eval,
-                                               &cli_sample, NULL };
+static const cli_command *const commands[] = { &cli_batch,  &cli_peek,   &cli_check, &cli_vocab,
+                                               &cli_encode, &cli_cat,    &cli_state, &cli_train,
+                                               &cli_eval,   &cli_sample, NULL };
 
-#define COMMAND_NAMES "batch, peek, check, vocab, encode, state, train, eval or sample"
+#define COMMAND_NAMES "batch, peek, check, vocab, encode, cat, state, train, eval or sample"
 
 static const cli_command *find_command(const char *name)
 {

@@ -142,6 +142,13 @@ usp_status output_take(usp_string *taken, usp_error *err)
     return pending.failure ? usp_error_set(err, USP_ENOMEM, "out of memory") : USP_OK;
 }
 
+usp_status output_at_once(const char *data, size_t size, usp_error *err)
+{
+    if (output_flush(NULL) == USP_OK)
+        pending.failure = output_write(STDOUT_FILENO, data, size);
+    return output_flush(err);
+}
+
 bool output_reader_left(void)
 {
     return pending.failure == EPIPE;

@@ -23,6 +23,9 @@ usp_status output_flush_if_full(usp_error *err);
 /* Takes all that has gathered, in place of writing it. It lasts until more is gathered. */
 usp_status output_take(usp_string *taken, usp_error *err);
 
+/* Flushes, and then writes whole lines from where they lie. */
+usp_status output_at_once(const char *data, size_t size, usp_error *err);
+
 /* Fails the output because a part of the line could not be made. */
 void output_out_of_memory(void);
 

@@ -3,6 +3,7 @@
 #include <limits.h>
 #include <string.h>
 #include <unspool/checkpoint.h>
+#include <unspool/ingest.h>
 
 #include "cli/args.h"
 #include "cli/numbers.h"
@@ -147,6 +148,52 @@ static void print_outputs(const usp_checkpoint *checkpoint)
     }
 }
 
+static void print_ingest_files(const usp_ingest *ingest, size_t limit)
+{
+    usp_ingest_file file;
+    size_t count = 0, unfinished = 0, shown = 0;
+    for (; usp_ingest_file_at(ingest, count, &file); count++)
+        unfinished += !file.finished;
+    output_printf("\nfiles: %zu, %zu not read to the end\n  %14s  %14s  name\n", count, unfinished,
+                  "bytes", "read");
+    unfinished = 0;
+    for (size_t i = 0; usp_ingest_file_at(ingest, i, &file); i++) {
+        unfinished += !file.finished;
+        if (i >= limit && (file.finished || unfinished > limit))
+            continue;
+        output_printf("  %14" PRId64 "  %14" PRId64 "  ", file.size, file.passed);
+        print_text(file.path);
+        output_printf("%s\n", file.finished ? "" : "  (unfinished)");
+        shown++;
+    }
+    print_left_out(count - shown);
+}
+
+static void print_ingest(const usp_ingest *ingest, size_t limit)
+{
+    usp_ingest_totals totals = usp_ingest_get_totals(ingest);
+    output_printf("kind       ingestion, as by unspool cat\n"
+                  "records    %" PRId64 "\n"
+                  "skipped    %" PRId64 "\n"
+                  "replaced   %" PRId64 "\n"
+                  "amended    %" PRId64 "\n",
+                  totals.records, totals.skipped, totals.replaced, totals.amended);
+    if (totals.output_size >= 0)
+        output_printf("output     %" PRId64 " bytes\n", totals.output_size);
+    output_printf("\noptions:\n");
+    const char *name, *value;
+    for (size_t i = 0; usp_ingest_setting_at(ingest, i, &name, &value); i++) {
+        if (!*value)
+            continue;
+        output_printf("  --");
+        print_text(name);
+        output_printf("%*s", 16 - (int)strnlen(name, 15), "");
+        print_text(value);
+        output_printf("\n");
+    }
+    print_ingest_files(ingest, limit);
+}
+
 static usp_status merge(const char *const *paths, size_t count, const char *output, usp_error *err)
 {
     if (!count || !output || strcmp(output, "-") == 0)
@@ -166,15 +213,23 @@ static usp_status run(cli_args *args, usp_error *err)
         return usp_error_set(err, USP_EINVAL, "-o is for state merge");
     if (args->file_count != 1)
         return usp_error_set(err, USP_EINVAL, "state takes one FILE, not %zu", args->file_count);
+    size_t limit = args->values[FLAG_ALL] ? SIZE_MAX : SHORT_LIST;
+    usp_ingest *ingest;
+    usp_status st = usp_ingest_inspect(args->files[0], &ingest, err);
+    if (st == USP_OK)
+        print_ingest(ingest, limit);
+    usp_ingest_free(ingest);
+    if (st != USP_EMISMATCH)
+        return st;
+
     usp_checkpoint *checkpoint;
-    usp_status st = usp_checkpoint_read(args->files[0], &checkpoint, err);
+    st = usp_checkpoint_read(args->files[0], &checkpoint, err);
     const char *slash = strrchr(args->files[0], '/');
     if (st == USP_EDATA && strcmp(slash ? slash + 1 : args->files[0], "checkpoint") == 0)
         return usp_error_set(err, st, "%s; if it is train's, state cannot show it", err->message);
     if (st != USP_OK)
         return st;
 
-    size_t limit = args->values[FLAG_ALL] ? SIZE_MAX : SHORT_LIST;
     print_progress(checkpoint);
     print_outputs(checkpoint);
     print_options(usp_checkpoint_options(checkpoint));
@@ -191,7 +246,7 @@ const cli_command cli_state = {
     .usage = "FILE [--all]\n       unspool state merge FILE... -o FILE",
     .description = "Shows a checkpoint: how far its job got, the options and files that a resume\n"
                    "needs, the rows in the middle of a sequence, and the saved states. The text\n"
-                   "files are not read.\n\n"
+                   "files are not read. The state of unspool cat is shown too.\n\n"
 "merge joins the checkpoints of all ranks of a sharded job into one, from which\n"
 "any number of ranks that divides --shards can resume.",
     .example = "unspool state job.state",

@@ -51,12 +51,18 @@ usp_status usp_cutter_open(const usp_cut_rules *rules, const usp_source_spec *sp
     cutter->cursor = *cursor;
     cutter->view.read = read_source;
     cutter->view.context = cutter;
-    usp_status st = usp_source_open_at(spec, point, view_start_for(cursor), &cutter->source, err);
+    bool at_point = cursor->offset && usp_point_offset(point) == cursor->offset;
+    usp_status st =
+        usp_source_open_at(spec, point, view_start_for(cursor) + at_point, &cutter->source, err);
     if (st != USP_OK) {
         usp_cutter_free(cutter);
         return st;
     }
     usp_view_start(&cutter->view, &cutter->buffer, view_start_for(cursor));
+    if (at_point && !cutter->view.ended && usp_buffer_append(&cutter->buffer, &rules->delimiter, 1))
+        cutter->view.end++;
+    else if (at_point)
+        usp_view_fail(&cutter->view, USP_ENOMEM);
     *out = cutter;
     return USP_OK;
 }
@@ -166,6 +172,11 @@ usp_status usp_cutter_next(usp_cutter *cutter, uint64_t limit, usp_chunk *chunk,
 const usp_cursor *usp_cutter_cursor(const usp_cutter *cutter)
 {
     return &cutter->cursor;
+}
+
+bool usp_cutter_at_end(const usp_cutter *cutter)
+{
+    return cutter->view.ended && cutter->cursor.offset >= cutter->view.end;
 }
 
 usp_point *usp_cutter_point(const usp_cutter *cutter)

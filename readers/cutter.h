@@ -80,7 +80,8 @@ typedef struct usp_cursor {
 /* Reading from front to back, for any source. */
 typedef struct usp_cutter usp_cutter;
 
-/* `point` is NULL, or what usp_cutter_point() gave at this cursor or an earlier one. */
+/* `point` is NULL, or what usp_cutter_point() gave at this cursor or an earlier one; or, right
+ * after a line end, what usp_source_end_point() gave. */
 usp_status usp_cutter_open(const usp_cut_rules *rules, const usp_source_spec *spec,
                            const usp_cursor *cursor, usp_point *point, usp_cutter **out,
                            usp_error *err);
@@ -99,6 +100,7 @@ usp_status usp_cutter_next(usp_cutter *cutter, uint64_t limit, usp_chunk *chunk,
 
 /* Where the next chunk will begin. The point is borrowed until the next call. */
 const usp_cursor *usp_cutter_cursor(const usp_cutter *cutter);
+bool usp_cutter_at_end(const usp_cutter *cutter); /* whether no byte is known to follow */
 usp_point *usp_cutter_point(const usp_cutter *cutter);
 uint64_t usp_cutter_consumed(const usp_cutter *cutter);
 const usp_source *usp_cutter_source(const usp_cutter *cutter);

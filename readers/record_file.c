@@ -26,9 +26,9 @@ static const usp_record_kind *kind_of(const usp_record_rules *rules)
     return kinds[rules->options.kind];
 }
 
-/* Closes `fd` if it fails. */
-static usp_status open_at(const char *name, int fd, int64_t size, const usp_record_rules *rules,
-                          const usp_record_place *place, usp_record_file **out, usp_error *err)
+usp_status usp_record_file_open_at(const char *name, int fd, int64_t size,
+                                   const usp_record_rules *rules, const usp_record_place *place,
+                                   usp_record_file **out, usp_error *err)
 {
     const usp_record_kind *kind = kind_of(rules);
     size_t name_size = strlen(name) + 1;
@@ -69,7 +69,9 @@ usp_status usp_record_file_open(const char *name, const usp_record_rules *rules,
     int64_t size = 0;
     *out = NULL;
     usp_status st = usp_file_open(AT_FDCWD, name, &fd, &size, err);
-    return st == USP_OK ? open_at(name, fd, size, rules, &(usp_record_place){ 0 }, out, err) : st;
+    return st == USP_OK
+               ? usp_record_file_open_at(name, fd, size, rules, &(usp_record_place){ 0 }, out, err)
+               : st;
 }
 
 void usp_record_file_free(usp_record_file *file)
@@ -219,8 +221,8 @@ static usp_status reopen(const char *name, const file_marks *marks, const usp_re
         return st;
     st = recognise(name, fd, size, marks, err);
     if (st == USP_OK)
-        return open_at(name, fd, rules->reads_growth ? size : (int64_t)marks->size, rules, place,
-                       out, err);
+        return usp_record_file_open_at(name, fd, rules->reads_growth ? size : (int64_t)marks->size,
+                                       rules, place, out, err);
     close(fd);
     return st;
 }

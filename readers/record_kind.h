@@ -45,6 +45,11 @@ typedef struct usp_record_kind {
 
 extern const usp_record_kind usp_line_kind, usp_tfrecord_kind, usp_fixed_kind, usp_whole_kind;
 
+/* For a caller that keeps the place and recognises the file itself. Closes `fd` if it fails. */
+usp_status usp_record_file_open_at(const char *name, int fd, int64_t size,
+                                   const usp_record_rules *rules, const usp_record_place *place,
+                                   usp_record_file **out, usp_error *err);
+
 /* Sets the file's `error` to the next record's key and the cause. */
 __attribute__((format(printf, 3, 4))) usp_status
 usp_record_file_fail(usp_record_file *file, usp_status status, const char *format, ...);

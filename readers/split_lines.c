@@ -9,6 +9,7 @@
 typedef struct line_shape {
     bool words; /* else bytes, where the chunk's text already is the steps */
     bool crlf, by_offset;
+    bool keep_blank;
 } line_shape;
 
 INLINE bool list_lines(const usp_split_job *work, line_shape shape)
@@ -42,10 +43,11 @@ INLINE bool list_lines(const usp_split_job *work, line_shape shape)
         } else {
             start = begin + shift;
             steps = length;
-            unsure |= (text[(ptrdiff_t)(begin + length) - 1] | (uint32_t)!length << 8) <= ' ';
+            if (!shape.keep_blank)
+                unsure |= (text[(ptrdiff_t)(begin + length) - 1] | (uint32_t)!length << 8) <= ' ';
         }
         if (__builtin_expect(unsure, 0)) {
-            bool blank = usp_is_blank(text + begin, length, rules->delimiter);
+            bool blank = !shape.keep_blank && usp_is_blank(text + begin, length, rules->delimiter);
             if (length >= longest && (blank || length > rules->max_record))
                 return false;
             steps = blank ? 0 : steps;
@@ -55,7 +57,7 @@ INLINE bool list_lines(const usp_split_job *work, line_shape shape)
             (usp_span){ start, steps + targets, base + (shape.by_offset ? begin : line) };
         if (!shape.by_offset)
             offsets[count] = begin;
-        count += steps > 0;
+        count += shape.keep_blank || steps > 0;
         begin = end + 1;
     }
 
@@ -72,9 +74,13 @@ INLINE bool list_lines(const usp_split_job *work, line_shape shape)
 /* One loop for each common shape, with its tests folded away. */
 INLINE bool list_lines_of(const usp_split_job *work, bool words)
 {
-    return work->crlf        ? list_lines(work, (line_shape){ words, true, work->by_offset })
-           : work->by_offset ? list_lines(work, (line_shape){ words, false, true })
-                             : list_lines(work, (line_shape){ words, false, false });
+    if (!words && work->splitter->keep_blank)
+        return work->crlf || work->by_offset
+                   ? list_lines(work, (line_shape){ false, work->crlf, work->by_offset, true })
+                   : list_lines(work, (line_shape){ .keep_blank = true });
+    return work->crlf        ? list_lines(work, (line_shape){ words, true, work->by_offset, false })
+           : work->by_offset ? list_lines(work, (line_shape){ .words = words, .by_offset = true })
+                             : list_lines(work, (line_shape){ .words = words });
 }
 
 static bool split_bytes(const usp_split_job *work, usp_chunk *chunk)
@@ -147,7 +153,7 @@ bool usp_split_lines_at_once(const usp_split_job *work, usp_chunk *chunk)
 {
     usp_records *out = work->out;
     int64_t kind = work->splitter->tokenizer.kind;
-    if ((kind != USP_TOKENS_BYTES && kind != USP_TOKENS_WORDS) || work->splitter->keep_blank ||
+    if ((kind != USP_TOKENS_BYTES && kind != USP_TOKENS_WORDS) ||
         work->splitter->rules.split != USP_SPLIT_LINE || !work->valid ||
         chunk->tail != USP_TAIL_WHOLE || work->size >= INT32_MAX ||
         !usp_buffer_reserve(&out->records, work->line_count * sizeof(usp_span)) ||

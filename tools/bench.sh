@@ -21,7 +21,7 @@ need_bench_package() {
     local folder=build/pythons/unspool sources
     local pip=("$folder/bin/python" -I -m pip install --disable-pip-version-check)
     need_packages python3-dev python3-venv
-    sources=$(find setup.py pyproject.toml configure.ac include src/core readers queues pipeline \
+    sources=$(find setup.py pyproject.toml configure.ac include src/core readers queues pipeline ingest \
         python -type f ! -name '*.pyc' ! -path '*.egg-info/*' -print0 | sort -z |
         xargs -0 sha256sum | sha256sum)
     [[ $(cat "$folder/complete" 2>/dev/null) != "$sources" ]] || return 0

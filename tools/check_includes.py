@@ -13,8 +13,9 @@ from pathlib import Path
 
 CORE = {"src/core"}
 STREAM = CORE | {"readers", "queues", "pipeline"}
+LIBUNSPOOL = STREAM | {"ingest"}
 GRAPH = STREAM | {"src/graph", "ops"}
-LIBRARIES = GRAPH | {"learn"}
+LIBRARIES = LIBUNSPOOL | GRAPH | {"learn"}
 
 # What each folder may include besides itself.
 MAY_INCLUDE: dict[str, set[str]] = {
@@ -22,11 +23,12 @@ MAY_INCLUDE: dict[str, set[str]] = {
     "readers": CORE,
     "queues": CORE,
     "pipeline": STREAM,
+    "ingest": STREAM,
     "src/graph": CORE,
     "ops": GRAPH,
     "learn": GRAPH,
     "cli": LIBRARIES,
-    "python": STREAM,
+    "python": LIBUNSPOOL,
     "examples": LIBRARIES,
     "bench": LIBRARIES,
     "tests": LIBRARIES | {"cli"},
@@ -41,7 +43,7 @@ def folder_of(path: str) -> str | None:
 
 
 def header_owners(root: Path) -> dict[str, str]:
-    owners = {"include/unspool/unspool.h": "pipeline"}  # all of the stream library
+    owners = {"include/unspool/unspool.h": "ingest"}  # all of the stream library
     for folder in MAY_INCLUDE:
         for fragment in (root / folder).rglob("local.mk"):
             text = fragment.read_text().replace("\\\n", " ")

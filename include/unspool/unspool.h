@@ -8,6 +8,7 @@
 #include <unspool/checkpoint.h>
 #include <unspool/coordinator.h>
 #include <unspool/export.h>
+#include <unspool/ingest.h>
 #include <unspool/options.h>
 #include <unspool/pipeline.h>
 #include <unspool/queue.h>

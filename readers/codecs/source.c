@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "readers/codecs/decoder.h"
+#include "readers/codecs/point.h"
 #include "readers/codecs/recoder.h"
 #include "src/core/file.h"
 
@@ -154,6 +155,23 @@ usp_codec usp_source_codec(const usp_source *source)
 usp_point *usp_source_point(const usp_source *source)
 {
     return source->decoder.point;
+}
+
+usp_point *usp_source_end_point(const usp_source *source, uint64_t offset)
+{
+    const usp_decoder *decoder = &source->decoder;
+    /* A legacy lz4 frame ends with the file, and goes on if that grows. */
+    if (source->status != USP_END || !decoder->leaves_points || decoder->offset != offset ||
+        decoder->file_codec == USP_CODEC_PLAIN ||
+        (source->growing && decoder->file_codec == USP_CODEC_LZ4))
+        return NULL;
+    usp_point *point = usp_point_new();
+    if (point) {
+        point->file_codec = decoder->file_codec;
+        point->decoded_offset = offset;
+        point->stored_offset = decoder->input.offset;
+    }
+    return point;
 }
 
 bool usp_source_cut_short(const usp_source *source)

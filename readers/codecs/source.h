@@ -58,6 +58,10 @@ usp_status usp_source_open_at(const usp_source_spec *spec, usp_point *point, uin
 /* A recent point at or before the next byte to be read; borrowed until the next read. Cheap. */
 usp_point *usp_source_point(const usp_source *source);
 
+/* A point of a few bytes from which appended frames can be read, if a compressed file has ended
+ * cleanly at the decoded byte `offset`. The reference is yours. NULL if there is none to be had. */
+usp_point *usp_source_end_point(const usp_source *source, uint64_t offset);
+
 /* Whether a growing file has ended inside a compressed frame. */
 bool usp_source_cut_short(const usp_source *source);
 

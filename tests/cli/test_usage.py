@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from harness import batches, fails, prose, records, run, write
 
-COMMANDS = ["batch", "peek", "check", "vocab", "encode", "state", "train", "eval", "sample"]
+COMMANDS = ["batch", "peek", "check", "vocab", "encode", "cat", "state", "train", "eval", "sample"]
 
 
 def test_version_and_help():

@@ -54,7 +54,7 @@ def test_allows(tmp_path, path, include):
         ("queues/a.c", '"pipeline/plan.h"', "queues/ may not depend on pipeline/"),
         ("queues/a.c", "<pipeline/plan.h>", "queues/ may not depend on pipeline/"),
         ("queues/a.c", "<unspool/source.h>", "queues/ may not depend on readers/"),
-        ("src/graph/a.c", "<unspool/unspool.h>", "src/graph/ may not depend on pipeline/"),
+        ("src/graph/a.c", "<unspool/unspool.h>", "src/graph/ may not depend on ingest/"),
         ("include/unspool/source.h", "<unspool/queue.h>", "readers/ may not depend on queues/"),
         ("include/unspool/queue.h", '"queues/ring.h"', "a public header includes only public"),
         ("cli/a.c", '"src/core/error.h"', "cli/ includes only public headers"),

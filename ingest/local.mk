@@ -1,0 +1,10 @@
+pkginclude_HEADERS += include/unspool/ingest.h
+
+libstream_la_SOURCES += \
+	ingest/identity.c ingest/identity.h \
+	ingest/ingest.c \
+	ingest/ledger.c ingest/ledger.h \
+	ingest/settings.c ingest/settings.h \
+	ingest/storage.c ingest/storage.h \
+	ingest/survey.c ingest/survey.h \
+	ingest/visit.c ingest/visit.h
