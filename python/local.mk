@@ -5,6 +5,7 @@ python_sources = \
 	python/native/check.c \
 	python/native/export.c \
 	python/native/gate.c \
+	python/native/ingest.c \
 	python/native/merge.c \
 	python/native/module.c python/native/native.h \
 	python/native/pipeline.c \

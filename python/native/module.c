@@ -117,7 +117,8 @@ static PyModuleDef definition = {
 
 static bool add_members(PyObject *module)
 {
-    PyTypeObject *const types[] = { &batch_type, &pipeline_type, &reader_type, &saver_type };
+    PyTypeObject *const types[] = { &batch_type, &ingest_type, &pipeline_type, &reader_type,
+                                    &saver_type };
     for (size_t i = 0; i < sizeof types / sizeof(PyTypeObject *); i++)
         if (PyModule_AddType(module, types[i]) < 0)
             return false;

@@ -17,7 +17,7 @@
 #include <numpy/arrayobject.h>
 #include <unspool/unspool.h>
 
-extern PyTypeObject batch_type, pipeline_type, reader_type, saver_type;
+extern PyTypeObject batch_type, ingest_type, pipeline_type, reader_type, saver_type;
 
 /* The longest wait between two looks for a signal. */
 enum { SLICE_MS = 50 };

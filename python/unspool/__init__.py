@@ -25,6 +25,7 @@ from unspool._errors import (
     Timeout,
 )
 from unspool._export import Encoded, encode, export_batches
+from unspool._ingest import Ingest, IngestTotals
 from unspool._native import VERSION as __version__
 from unspool._pipeline import Pipeline, Progress
 from unspool._reader import FixedLengthRecordReader, TextLineReader, TFRecordReader, WholeFileReader
@@ -42,6 +43,8 @@ __all__ = [
     "Field",
     "FileError",
     "FixedLengthRecordReader",
+    "Ingest",
+    "IngestTotals",
     "InputWarning",
     "MismatchError",
     "MissingFileError",

@@ -75,7 +75,7 @@ _CLASSES: dict[int, type[Error]] = {
 
 def _text(message: bytes) -> str:
     """The message, with the command's flags spelled as keywords."""
-    names = "|".join(row[0] for row in _native.option_table())
+    names = "|".join([*(row[0] for row in _native.option_table()), "hold-back", "reader", "reread"])
     return re.sub(
         rf"(?<![^ (])--({names})(?![\w-]|\.\w)",
         lambda flag: flag[1].replace("-", "_"),
