@@ -111,7 +111,9 @@ static usp_status parse_flag(cli_args *args, const char *word, const char *next,
     *used_next = !value && next && strncmp(next, "--", 2) != 0;
     if (*used_next)
         value = next;
-    if (!value || (!*value && !(argument && strcmp(argument, "TEXT") == 0)))
+    /* An empty --field reads plain text with a model that was trained on JSON Lines. */
+    bool may_be_empty = (argument && strcmp(argument, "TEXT") == 0) || strcmp(name, "field") == 0;
+    if (!value || (!*value && !may_be_empty))
         return usp_error_set(err, USP_EINVAL, "%s%s needs a value: %s", is_long ? "--" : "-", name,
                              argument ? argument : "true|false");
     if (own >= 0) {

@@ -12,6 +12,7 @@
 
 enum { FLAG_STEPS };
 enum { WIDEST_COLUMN = 24 }; /* one very long word does not stretch every row */
+enum { VALUES_SHOWN = 4 };   /* of one step of floats */
 
 #define RESET "▸"
 #define END "¶"
@@ -37,7 +38,7 @@ typedef struct peek_cell {
     const char *mark;
     usp_string text;
     bool marks_spaces; /* or one in a BPE token would look like the gap between columns */
-    char spelled[NUMBERS_ROOM];
+    char spelled[(VALUES_SHOWN + 1) * NUMBERS_ROOM];
 } peek_cell;
 
 /* Where the user's text has one of our marks, it is spelled by its code. */
@@ -79,6 +80,13 @@ static bool resets(const peek_view *view, size_t row, size_t step)
            usp_batch_sequence(view->batch)[row] == 0;
 }
 
+static char *spell_floats(char *out, const float *all, size_t step, size_t values)
+{
+    for (size_t i = 0; i < values && i < VALUES_SHOWN; i++)
+        out = numbers_float(i ? stpcpy(out, ",") : out, all[step * values + i]);
+    return values > VALUES_SHOWN ? stpcpy(out, ",…") : out;
+}
+
 static void read_cell(const peek_view *view, const usp_tensor *matrix, size_t row, size_t step,
                       peek_cell *cell)
 {
@@ -89,7 +97,7 @@ static void read_cell(const peek_view *view, const usp_tensor *matrix, size_t ro
     if (step >= (size_t)usp_batch_length(view->batch)[row]) {
         cell->mark = PADDING;
     } else if (matrix->dtype == USP_FLOAT32) {
-        end = numbers_float(end, ((const float *)matrix->data)[index]);
+        end = spell_floats(end, (const float *)matrix->data, index, (size_t)view->options->values);
     } else {
         int32_t id = ((const int32_t *)matrix->data)[index];
         if (id == view->end_token) {

@@ -42,7 +42,7 @@ static usp_status load_vocab(usp_model *model, usp_error *err)
                             path, model->files.weights);
         classes = usp_vocab_size(model->vocab);
     }
-    if (classes != settings->classes || (tokens > USP_TOKENS_INTS && tokens != USP_TOKENS_BPE))
+    if (classes != settings->classes || tokens == USP_TOKENS_FLOATS || tokens == USP_TOKENS_CUSTOM)
         return usp_fail(err, USP_EDATA, "%s: damaged: its classes do not fit its tokens",
                         model->files.weights);
     return USP_OK;

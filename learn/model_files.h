@@ -4,6 +4,7 @@
 
 #include "learn/safetensors.h"
 #include "learn/train_options.h"
+#include "readers/flat.h"
 
 typedef struct usp_model_files {
     char *folder, *weights, *vocab, *tokenizer, *checkpoint, *lock, *best;
@@ -12,6 +13,12 @@ typedef struct usp_model_files {
 /* Clear them whether this succeeds or not. */
 usp_status usp_model_files_name(const char *folder, usp_model_files *out, usp_error *err);
 void usp_model_files_clear(usp_model_files *files);
+
+/* Whether the input already is ids, so that no text is known for them. */
+static inline bool usp_tokens_are_ids(int64_t tokens)
+{
+    return tokens == USP_TOKENS_INTS || usp_tokens_are_flat(tokens);
+}
 
 static inline bool usp_tokens_have_vocab(int64_t tokens)
 {

@@ -172,8 +172,9 @@ static usp_status read_prompt(sampler *s, const char *prompt, usp_error *err)
     size_t size = strlen(prompt);
     usp_tensor tokens;
     usp_error cause;
-    usp_status st =
-        usp_text_tokens(model->settings.stream.tokens, model->vocab, prompt, size, &tokens, &cause);
+    int64_t kind = model->settings.stream.tokens;
+    usp_status st = usp_text_tokens(usp_tokens_are_ids(kind) ? USP_TOKENS_INTS : kind, model->vocab,
+                                    prompt, size, &tokens, &cause);
     if (st != USP_OK)
         return usp_fail(err, st == USP_ERECORD ? USP_EINVAL : st, "--prompt: %s", cause.message);
 
@@ -200,7 +201,7 @@ static usp_status prepare(sampler *s, usp_error *err)
     s->end_token = model->vocab && !bpe ? usp_vocab_find(model->vocab, "<eos>", strlen("<eos>"))
                    : bytes              ? '\n'
                                         : (int32_t)stream->end_token;
-    s->end_resets = stream->split == USP_SPLIT_LINE || stream->tokens == USP_TOKENS_INTS || bpe;
+    s->end_resets = stream->split == USP_SPLIT_LINE || usp_tokens_are_ids(stream->tokens) || bpe;
     s->only_text =
         (bytes || bpe) && !(stream->encoding && strcasecmp(stream->encoding, "raw") == 0);
 

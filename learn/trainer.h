@@ -17,7 +17,7 @@ struct usp_trainer {
     usp_model_files files;
     int lock;
     usp_model_settings settings; /* with all of `train`; the trainer owns the strings */
-    char *valid, *encoding;
+    char *valid, *encoding, *field;
     int64_t valid_bytes;
     json_t *metadata, *recipe; /* of the model file; and of a checkpoint, which has more */
 

@@ -48,7 +48,8 @@ static usp_status take_options(usp_trainer *trainer, const usp_options *given,
     if (st != USP_OK)
         return st;
     if ((train->valid && !(train->valid = trainer->valid = strdup(train->valid))) ||
-        (stream->encoding && !(stream->encoding = trainer->encoding = strdup(stream->encoding))))
+        (stream->encoding && !(stream->encoding = trainer->encoding = strdup(stream->encoding))) ||
+        (stream->field && !(stream->field = trainer->field = strdup(stream->field))))
         return usp_no_memory(err);
 
     if (stream->tokens == USP_TOKENS_BPE && !stream->vocab &&
@@ -59,9 +60,10 @@ static usp_status take_options(usp_trainer *trainer, const usp_options *given,
         return usp_fail(err, USP_EINVAL, "a model must know its tokens, so not --tokens custom");
     if (stream->tokens == USP_TOKENS_FLOATS)
         return usp_fail(err, USP_EINVAL, "a language model needs ids, so not --tokens floats");
-    if (train->vocab_size && !builds && stream->tokens != USP_TOKENS_INTS)
-        return usp_fail(err, USP_EINVAL,
-                        "--vocab-size is for --tokens ints, or chars and words with no --vocab");
+    if (train->vocab_size && !builds && !usp_tokens_are_ids(stream->tokens))
+        return usp_fail(
+            err, USP_EINVAL,
+            "--vocab-size is for --tokens ints, token files, or chars and words with no --vocab");
     if (builds && train->vocab_size == 1)
         return usp_fail(err, USP_EINVAL, "--vocab-size must be at least 2, for <unk> and <eos>");
     return USP_OK;
@@ -273,8 +275,8 @@ static usp_status find_classes(opening *o, usp_error *err)
     settings->vocab_hash = saved.vocab_hash;
     if (usp_tokens_have_vocab(settings->stream.tokens))
         return choose_vocab(o, err);
-    return settings->stream.tokens == USP_TOKENS_INTS && !trainer->step ? count_ids(o, err)
-                                                                        : USP_OK;
+    return usp_tokens_are_ids(settings->stream.tokens) && !trainer->step ? count_ids(o, err)
+                                                                         : USP_OK;
 }
 
 static usp_status assemble(const opening *o, usp_error *err)
@@ -365,6 +367,7 @@ void usp_trainer_free(usp_trainer *trainer)
     json_decref(trainer->recipe);
     free(trainer->valid);
     free(trainer->encoding);
+    free(trainer->field);
     usp_model_files_clear(&trainer->files);
     if (trainer->lock >= 0)
         close(trainer->lock);

@@ -32,6 +32,9 @@ static bool needs_vocab(const usp_options *options)
 static const char *conflict_with_field(const usp_options *options)
 {
     usp_json_path path;
+    size_t size = strlen(options->field);
+    if (usp_escape(options->field, size, NULL, 0) != size)
+        return "--field must be UTF-8 without control characters";
     if (!usp_json_path_parse(options->field, &path))
         return "--field takes keys with dots between them, such as meta.text, in at most 255 "
                "bytes; write a dot in a key as \\.";

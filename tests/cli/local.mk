@@ -16,3 +16,4 @@ EXTRA_DIST += tests/cli/test_shards.py
 EXTRA_DIST += tests/cli/test_cat.py tests/cli/test_cat_files.py tests/cli/test_cat_growth.py
 EXTRA_DIST += tests/cli/test_json_lines.py tests/cli/test_token_files.py
 EXTRA_DIST += tests/cli/test_bpe.py
+EXTRA_DIST += tests/cli/test_series.py

@@ -62,7 +62,14 @@ def test_replace_mends_escapes_and_bytes_and_resumes(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "flags", [["--split", "4K"], ["--encoding", "raw"], ["--field", "a..b"], ["--field", "k" * 256]]
+    "flags",
+    [
+        ["--split", "4K"],
+        ["--encoding", "raw"],
+        ["--field", "a..b"],
+        ["--field", "k" * 256],
+        ["--field", "\t"],
+    ],
 )
 def test_wrong_usage(tmp_path, flags):
     fails("batch", write(tmp_path / "f", "{}"), "--field", "t", *flags, status=2, says=["--field"])

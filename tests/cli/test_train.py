@@ -279,6 +279,19 @@ def test_ints_are_counted_and_a_wrong_one_is_named():
     fails("train", write("o.txt", "1\n-100\n"), *ints, "--model-dir", "n", says=["o.txt:2"])
 
 
+def test_a_token_file_trains_as_its_ints_do():
+    train(write("n.txt", "1 2 3\n4 6\n"), "--tokens", "ints", "--end-token", 0, folder="n")
+    train(write("n.bin", b"\1\0\2\0\3\0\0\0\4\0\6\0"), "--tokens", "uint16", "--end-token", 0)
+    assert load()[1] == load("n/model.safetensors")[1]
+    assert evaluate("n.bin") == evaluate("n.txt", folder="n")
+    assert sample("--prompt", "1 2") == sample("--prompt", "1 2", folder="n")
+
+
+def test_a_model_remembers_its_field():
+    train(write("a.jsonl", '{"é.b": "one"}\n{"é.b": "two"}\n'), "--field", r"é\.b")
+    assert evaluate("a.jsonl") == evaluate(write("a.txt", "one\ntwo\n"), "--field", "")
+
+
 def test_a_bad_record_keeps_the_steps_before_it():
     write("a.txt", prose(20) + b"\xff\n" + prose(5))
     fails("train", "a.txt", *IN_M, says=["a.txt:21", "--on-error"])

@@ -31,6 +31,18 @@ def test_gives_the_commands_batches(text, options):
     assert stream(unspool.Pipeline(text, **options)) == expected
 
 
+def test_json_lines_token_files_and_wide_floats():
+    Path("a.jsonl").write_text('{"m": {"t": "1 2 3 4\\n5 6"}}\n')
+    wide = {"field": "m.t", "tokens": "floats", "values": 2, "batch_size": 1, "unroll": 3}
+    (batch,) = unspool.Pipeline("a.jsonl", **wide, targets=True)
+    assert batch.targets.tolist() == [[[3, 4], [5, 6], [0, 0]]]
+    assert batch.mask.tolist() == [[True, True, False]]
+
+    np.save("ids.npy", [7, 8, 0, 9])
+    (batch,) = unspool.Pipeline("ids.npy", tokens="npy", end_token=0, batch_size=2, unroll=2)
+    assert batch.tokens.tolist() == [[7, 8], [9, 0]]
+
+
 def test_takes_a_path_a_glob_a_directory_or_a_list():
     Path("corpus").mkdir()
     first = write_prose("corpus/a.txt", 20)
