@@ -209,8 +209,8 @@ class Pipeline(_native.Pipeline):
         return self.progress.steps
 
     @property
-    def vocabulary(self) -> list[str] | None:
-        """The text of each id, for chars and words."""
+    def vocabulary(self) -> list[str] | list[bytes] | None:
+        """The text of each id, for chars and words; its bytes, for bpe."""
         self._open_here()
         return self._vocabulary()
 

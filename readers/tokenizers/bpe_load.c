@@ -62,10 +62,11 @@ static int byte_spelled(int32_t c)
 }
 
 /* False if a character is no byte's. `out` has room for the spelling. */
-static bool unspell(const char *spelling, usp_buffer *out)
+static bool unspell(usp_string spelling, usp_buffer *out)
 {
     out->size = 0;
-    for (const uint8_t *at = (const uint8_t *)spelling; *at; at += usp_utf8_length(*at)) {
+    const uint8_t *at = (const uint8_t *)spelling.data, *end = at + spelling.size;
+    for (; at < end; at += usp_utf8_length(*at)) {
         int byte = byte_spelled(usp_char_at(at));
         if (byte < 0)
             return false;
@@ -106,7 +107,7 @@ static usp_status read_tokens(const usp_bpe_loader *from, json_t *tokens, bool s
         bytes->size = 0;
         if (!usp_buffer_reserve(bytes, strlen(name)))
             return usp_no_memory(from->err);
-        if (unspell(name, bytes) != spelled)
+        if (unspell((usp_string){ name, strlen(name) }, bytes) != spelled)
             continue;
         usp_status st =
             spelled ? add_token(from, name, bytes->data, bytes->size, json_integer_value(id))
@@ -121,6 +122,15 @@ static int32_t id_named(const json_t *tokens, const char *name, size_t size)
 {
     const json_t *id = json_object_getn(tokens, name, size);
     return id ? (int32_t)json_integer_value(id) : -1;
+}
+
+/* The same, sooner: our table is kinder to the cache than jansson's. `room` fits the name. */
+static int32_t id_spelled(const usp_bpe_loader *from, const json_t *tokens, usp_string name, usp_buffer *room)
+{
+    if (!unspell(name, room))
+        return id_named(tokens, name.data, name.size);
+    int32_t entry = usp_word_table_find(&from->vocab->table, room->data, room->size);
+    return entry < from->bpe->spelled ? usp_bpe_id_of(from->bpe, entry) : -1;
 }
 
 /* A merge is "left right" or ["left", "right"]. */
@@ -146,12 +156,14 @@ static usp_status read_merge(const usp_bpe_loader *from, const json_t *tokens, c
         return usp_bpe_damaged(from, "merge %zu is not two tokens", number);
     joined->size = 0;
     if (!usp_buffer_append(joined, parts[0].data, parts[0].size) ||
-        !usp_buffer_append(joined, parts[1].data, parts[1].size))
+        !usp_buffer_append(joined, parts[1].data, parts[1].size) ||
+        !usp_buffer_reserve(joined, joined->size))
         return usp_no_memory(from->err);
     parts[2] = (usp_string){ (const char *)joined->data, joined->size };
+    usp_buffer room = { .data = joined->data + joined->size, .lent = true };
     int32_t ids[3];
     for (size_t i = 0; i < 3; i++) {
-        ids[i] = id_named(tokens, parts[i].data, parts[i].size);
+        ids[i] = id_spelled(from, tokens, parts[i], &room);
         if (ids[i] < 0)
             return usp_bpe_damaged(from, "merge %zu needs '%.*s', which is not in the vocab",
                                    number, parts[i].size < 40 ? (int)parts[i].size : 40,

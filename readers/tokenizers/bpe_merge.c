@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 
 #include "src/core/random.h"
 
@@ -17,6 +18,20 @@ enum {
     GROUP = 16,
 };
 
+void *usp_bpe_table_new(size_t size, void **memory)
+{
+    const size_t page = 2 << 20;
+    size_t unit = size < page / 4 ? 64 : page;
+    size = (size + unit - 1) / unit * unit;
+    uint8_t *table = *memory = calloc(1, size + unit);
+    if (!table)
+        return NULL;
+    table += -(uintptr_t)table % unit;
+    if (unit == page)
+        madvise(table, size, MADV_HUGEPAGE);
+    return table;
+}
+
 static inline uint64_t pair_of(int32_t left, int32_t right)
 {
     return ((uint64_t)left << USP_BPE_BITS | (uint64_t)right) << USP_BPE_BITS;
@@ -31,8 +46,9 @@ static inline int32_t key_of(const usp_merges *merges, int32_t left, int32_t rig
 {
     uint64_t pair = pair_of(left, right);
     uint64_t a = *slot_of(merges, pair, 0) ^ pair, b = *slot_of(merges, pair, 1) ^ pair;
-    a = a < b ? a : b;
-    return (int32_t)((a < NO_RANK ? a : NO_RANK) << PLACE_BITS | place);
+    uint64_t rank = a < b ? a : b;
+    __builtin_prefetch(&merges->merged[rank < NO_RANK ? rank : 0]);
+    return (int32_t)((rank < NO_RANK ? rank : NO_RANK) << PLACE_BITS | place);
 }
 
 static bool insert(usp_merges *merges, uint64_t entry)
@@ -66,13 +82,13 @@ bool usp_merges_build(usp_merges *merges, const usp_merge *list, size_t count)
     int bits = 4;
     while (((size_t)1 << bits) < count * 5 / 2)
         bits++;
-    merges->merged = calloc(count + 1, sizeof *merges->merged);
-    for (uint64_t attempt = 0; merges->merged; attempt++) {
+    for (uint64_t attempt = 0;; attempt++) {
         size_t size = sizeof *merges->slots << (bits + attempt / 8);
-        free(merges->slots);
-        merges->slots = malloc(size);
+        free(merges->memory);
+        merges->slots = usp_bpe_table_new(size + count * sizeof *merges->merged, &merges->memory);
         if (!merges->slots)
-            break;
+            return false;
+        merges->merged = (int32_t *)((uint8_t *)merges->slots + size);
         memset(merges->slots, 0xFF, size);
         merges->shift = 64 - bits - (int)(attempt / 8);
         for (uint64_t i = 0; i < 2; i++)
@@ -80,13 +96,11 @@ bool usp_merges_build(usp_merges *merges, const usp_merge *list, size_t count)
         if (insert_all(merges, list, count))
             return true;
     }
-    return false;
 }
 
 void usp_merges_clear(usp_merges *merges)
 {
-    free(merges->slots);
-    free(merges->merged);
+    free(merges->memory);
     *merges = (usp_merges){ 0 };
 }
 

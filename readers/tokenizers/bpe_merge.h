@@ -13,9 +13,14 @@ typedef struct usp_merge {
     int32_t left, right, merged;
 } usp_merge;
 
+/* Zeros for a table that is read at random, in huge pages if the system gives them: otherwise
+ * nearly every look-up misses the TLB. `*memory` is for free(). NULL when out of memory. */
+void *usp_bpe_table_new(size_t size, void **memory);
+
 /* A cuckoo table: a pair is in one of two slots, so looking it up takes no branch. */
 typedef struct usp_merges {
     uint64_t *slots; /* left, right and rank; all ones if empty */
+    void *memory;
     uint64_t factors[2];
     int shift;
     int32_t *merged; /* by rank */

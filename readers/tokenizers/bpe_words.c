@@ -8,9 +8,9 @@
 #include <xxhash.h>
 
 #include "readers/tokenizers/bpe.h"
+#include "readers/tokenizers/bpe_split.h"
 
 enum {
-    CACHE_LINE = 64,
     SHORT_BYTES = 15,
     SHORT_IDS = 4,
     SHORT_SET_BITS = 16, /* a set is two entries, the newer first, in one cache line */
@@ -37,11 +37,10 @@ typedef struct usp_long_entry {
 bool usp_bpe_words_init(usp_bpe_words *words, const usp_vocab *vocab)
 {
     size_t short_size = 2 * sizeof(short_entry) << SHORT_SET_BITS;
-    uint8_t *memory = calloc(1, CACHE_LINE + short_size + (sizeof(long_entry) << LONG_BITS));
-    *words = (usp_bpe_words){ .vocab = vocab, .memory = memory };
+    *words = (usp_bpe_words){ .vocab = vocab };
+    uint8_t *memory = usp_bpe_table_new(short_size + (sizeof(long_entry) << LONG_BITS), &words->memory);
     if (!memory)
         return false;
-    memory += -(uintptr_t)memory % CACHE_LINE;
     words->short_entries = (short_entry *)memory;
     words->long_entries = (long_entry *)(memory + short_size);
     return true;
@@ -135,14 +134,20 @@ static inline uint64_t difference(short_key a, short_key b)
 int32_t *usp_bpe_words_encode(usp_bpe_words *words, const uint8_t *text, size_t at,
                               const uint32_t *ends, size_t count, int32_t *ids)
 {
-    short_entry *entries = words->short_entries;
-    for (size_t i = 0; i < count; at = ends[i++]) {
-        size_t size = ends[i] - at;
-        short_key key = key_of(text + at, size);
-        short_entry *set = set_of(entries, key);
+    /* The entries are fetched together, so that their waits for memory overlap. */
+    short_key keys[USP_SPLIT_ROOM];
+    short_entry *sets[USP_SPLIT_ROOM], *entries = words->short_entries;
+    for (size_t i = 0, from = at; i < count; from = ends[i++]) {
+        short_key key = keys[i] = key_of(text + from, ends[i] - from);
+        __builtin_prefetch(sets[i] = set_of(entries, key));
+    }
+    for (size_t i = 0; i < count; i++) {
+        short_key key = keys[i];
+        short_entry *set = sets[i];
         const short_entry *entry = set + (difference(set->key, key) != 0);
         if (__builtin_expect(difference(entry->key, key) != 0, 0)) {
-            if (!(ids = encode_rare(words, text + at, size, key, set, ids)))
+            size_t from = i ? ends[i - 1] : at;
+            if (!(ids = encode_rare(words, text + from, ends[i] - from, key, set, ids)))
                 return NULL;
             continue;
         }
