@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
-from bench import from_python, scale
+from bench import bpe, from_python, scale
 from bench.corpora import COMPRESSORS
 from bench.measure import (
     BUILD,
@@ -192,6 +192,7 @@ ROWS: dict[str, Callable[[Setting], Iterator[Result]]] = {
     "portable": partial(throughput, "bytes, portable kernels", None, portable=True),
     "shuffled": partial(throughput, "bytes, shuffled", 0.2, flags=["--shuffle"]),
     "words": partial(throughput, "words, vocabulary of 10,000", 0.14, words=True),
+    "bpe": bpe.beside_tiktoken,
     "gzip": partial(throughput, "gzip", 0.85, codec="gzip"),
     "lz4": partial(throughput, "lz4", 0.85, codec="lz4"),
     "zstd": partial(throughput, "zstd", 0.85, codec="zstd"),

@@ -67,6 +67,10 @@ dev_bench() {
     if selects 'python*' "$@"; then
         need_bench_package
     fi
+    if selects bpe "$@"; then
+        need_packages python3-venv
+        need_peer tiktoken pip 'tiktoken>=0.9' numpy huggingface_hub
+    fi
     if selects python-peers "$@"; then
         need_peer loaders conda 'pytorch=2.10=cpu*' torchdata=0.11 datasets=5
         need_peer tensorflow conda tensorflow-cpu=2.19

@@ -347,7 +347,8 @@ static PyObject *pipeline_vocabulary(PyObject *object, PyObject *unused)
     PyObject *list = vocab ? PyList_New(usp_vocab_size(vocab)) : Py_NewRef(Py_None);
     for (int32_t id = 0; list && vocab && id < usp_vocab_size(vocab); id++) {
         usp_string token = usp_vocab_token(vocab, id);
-        PyObject *text = bytes ? PyBytes_FromStringAndSize(token.data, (Py_ssize_t)token.size) : PyUnicode_FromStringAndSize(token.data, (Py_ssize_t)token.size);
+        PyObject *text = bytes ? PyBytes_FromStringAndSize(token.data, (Py_ssize_t)token.size)
+                               : PyUnicode_FromStringAndSize(token.data, (Py_ssize_t)token.size);
         if (text)
             PyList_SET_ITEM(list, id, text);
         else

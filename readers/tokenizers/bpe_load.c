@@ -125,7 +125,8 @@ static int32_t id_named(const json_t *tokens, const char *name, size_t size)
 }
 
 /* The same, sooner: our table is kinder to the cache than jansson's. `room` fits the name. */
-static int32_t id_spelled(const usp_bpe_loader *from, const json_t *tokens, usp_string name, usp_buffer *room)
+static int32_t id_spelled(const usp_bpe_loader *from, const json_t *tokens, usp_string name,
+                          usp_buffer *room)
 {
     if (!unspell(name, room))
         return id_named(tokens, name.data, name.size);

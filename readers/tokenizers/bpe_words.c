@@ -38,7 +38,8 @@ bool usp_bpe_words_init(usp_bpe_words *words, const usp_vocab *vocab)
 {
     size_t short_size = 2 * sizeof(short_entry) << SHORT_SET_BITS;
     *words = (usp_bpe_words){ .vocab = vocab };
-    uint8_t *memory = usp_bpe_table_new(short_size + (sizeof(long_entry) << LONG_BITS), &words->memory);
+    uint8_t *memory =
+        usp_bpe_table_new(short_size + (sizeof(long_entry) << LONG_BITS), &words->memory);
     if (!memory)
         return false;
     words->short_entries = (short_entry *)memory;

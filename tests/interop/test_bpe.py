@@ -126,7 +126,7 @@ def test_a_published_tokenizer(name, tmp_path):
 
 @functools.cache
 def trained(whole_alphabet):
-    """Trained on uncut text, so that its merges cross every cut that a pre-tokenizer should make."""
+    """Trained on uncut text, so that its merges cross the cuts of any pre-tokenizer."""
     tokenizer = Tokenizer(models.BPE())
     tokenizer.pre_tokenizer = BYTES
     trainer = trainers.BpeTrainer(

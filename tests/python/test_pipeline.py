@@ -185,6 +185,13 @@ def test_vocabulary(text):
     data = unspool.Pipeline(text, tokens="words", vocab="words.txt")
     assert data.vocabulary == ["<unk>", "<eos>", "字"]
     assert unspool.Pipeline(text).vocabulary is None
+    Path("tokenizer.json").write_text(
+        '{"model": {"vocab": {"Ġ": 0, "Ã": 1}, "merges": []},'
+        ' "pre_tokenizer": {"type": "ByteLevel"}}',
+        encoding="utf-8",
+    )
+    data = unspool.Pipeline(text, tokens="bpe", vocab="tokenizer.json")
+    assert data.vocabulary == [b" ", b"\xc3"]
 
 
 def test_the_first_batch_imports_little(text):
