@@ -1,8 +1,8 @@
-#include <jansson.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "cli/check_print.h"
+#include "cli/json_text.h"
 #include "cli/output.h"
 
 #define OPENING "{\"problems\":["
@@ -12,30 +12,20 @@ static void put_text(const char *text)
     output_bytes(text, strlen(text));
 }
 
-/* Writes printable ASCII only, since a terminal may show it, and frees the value. */
+/* Frees the value. */
 static void put_json(json_t *value, size_t flags)
 {
-    char *text =
-        json_dumps(value, flags | JSON_COMPACT | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(15));
-    json_decref(value);
-    if (!text)
+    char *text = json_text_dump(value, flags | JSON_COMPACT | JSON_REAL_PRECISION(15));
+    if (text)
+        put_text(text);
+    else
         output_out_of_memory();
-    for (char *rest = text; rest;) {
-        put_text(strsep(&rest, "\x7f")); /* which Jansson does not escape */
-        put_text(rest ? "\\u007f" : "");
-    }
     free(text);
 }
 
-/* JSON holds only Unicode, so a path that is not UTF-8 is spelled as in messages. */
 static json_t *path_of(const char *path)
 {
-    json_t *exact = json_string(path);
-    if (exact)
-        return exact;
-    usp_error shown;
-    usp_error_set(&shown, USP_OK, "%s", path);
-    return json_string(shown.message);
+    return json_text_of_path(path, strlen(path));
 }
 
 static json_t *if_known(int64_t number)

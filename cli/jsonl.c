@@ -1,25 +1,11 @@
 #include "cli/jsonl.h"
 
-#include <jansson.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "cli/json_text.h"
 #include "cli/numbers.h"
 #include "cli/output.h"
-
-/* JSON holds only Unicode, so the stray bytes of a path that is not UTF-8 are spelled \xNN. */
-static json_t *encode_key(usp_string key)
-{
-    json_t *string = json_stringn(key.data, key.size);
-    if (string)
-        return string;
-    size_t capacity = 4 * key.size + 1;
-    char *escaped = malloc(capacity);
-    if (escaped)
-        string = json_stringn(escaped, usp_escape(key.data, key.size, escaped, capacity));
-    free(escaped);
-    return string;
-}
 
 static void put_text(const char *text)
 {
@@ -39,13 +25,11 @@ static usp_string encoded_path(usp_string path)
     static char *last, *encoded;
     static size_t last_size, encoded_size;
     if (!encoded || last_size != path.size || memcmp(last, path.data, path.size) != 0) {
-        json_t *string = encode_key(path);
         free(last);
         free(encoded);
         last = strndup(path.data, last_size = path.size);
-        encoded = last && string ? json_dumps(string, JSON_ENCODE_ANY) : NULL;
+        encoded = last ? json_text_dump(json_text_of_path(path.data, path.size), 0) : NULL;
         encoded_size = encoded ? strlen(encoded) : 0;
-        json_decref(string);
     }
     if (!encoded)
         output_out_of_memory();

@@ -9,6 +9,7 @@ cli_sources = \
 	cli/digest.c cli/digest.h \
 	cli/encode.c \
 	cli/exporting.c cli/exporting.h \
+	cli/json_text.c cli/json_text.h \
 	cli/jsonl.c cli/jsonl.h \
 	cli/main.c \
 	cli/numbers.c cli/numbers.h \

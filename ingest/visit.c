@@ -199,9 +199,7 @@ static void warn_of_cr(usp_visit *visit)
         (usp_fault_count(records) && recipe->options.on_error == USP_ON_ERROR_STOP))
         return;
     visit->entry->warned_of_cr = true;
-    usp_warn(recipe,
-             "%s: a CR without LF is kept as text; if CR ends the lines, use --delimiter '\\r'",
-             visit->entry->path);
+    usp_warn_of_cr(recipe, visit->entry->path);
 }
 
 static usp_status cut_piece(usp_visit *visit, usp_error *err)

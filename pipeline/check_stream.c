@@ -171,9 +171,7 @@ static usp_status inspect(stream_check *self, usp_parcel *parcel, usp_error *err
 
     if (parcel->notes.size && !self->of_file.warned) { /* unshuffled, there is only one kind */
         self->of_file.warned = true;
-        usp_warn(&self->recipe,
-                 "%s: a CR without LF is kept as text; if CR ends the lines, use --delimiter '\\r'",
-                 file_name(self));
+        usp_warn_of_cr(&self->recipe, file_name(self));
     }
     usp_status st =
         self->recipe.probe ? usp_custom_tokenize(&self->recipe, &parcel->records, err) : USP_OK;

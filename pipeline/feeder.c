@@ -124,9 +124,7 @@ static void tell(usp_feeder *feeder, usp_note note)
         return;
     *told = true;
     if (note.kind == USP_NOTE_BARE_CR)
-        usp_warn(recipe,
-                 "%s: a CR without LF is kept as text; if CR ends the lines, use --delimiter '\\r'",
-                 path);
+        usp_warn_of_cr(recipe, path);
     else
         usp_warn(recipe,
                  "%s: read from its start and much larger than --shuffle-window, so it is shuffled "

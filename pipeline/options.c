@@ -7,6 +7,7 @@
 
 #include "readers/records.h"
 #include "src/core/error.h"
+#include "src/core/size.h"
 
 typedef enum option_type { COUNT, SIZE, SEED, SWITCH, TEXT, BYTE } option_type;
 
@@ -109,7 +110,6 @@ static const option table[] = {
 /* clang-format on */
 
 #define OPTION_COUNT (sizeof table / sizeof *table)
-static const char units[] = "KMGT";
 
 const usp_option_info *usp_option_at(size_t index)
 {
@@ -172,7 +172,8 @@ static int print_value(const option *row, int64_t value, char *out, size_t capac
     if (row->type == SEED)
         return snprintf(out, capacity, "%" PRIu64, (uint64_t)value);
     char unit[2] = "";
-    for (const char *at = units; row->type == SIZE && *at && value && value % 1024 == 0; at++) {
+    for (const char *at = USP_SIZE_UNITS; row->type == SIZE && *at && value && value % 1024 == 0;
+         at++) {
         value /= 1024;
         unit[0] = *at;
     }
@@ -208,19 +209,15 @@ static bool parse_byte(const char *text, int64_t *value)
 
 static bool parse_number(const option *row, const char *text, int64_t *value)
 {
+    if (row->type == SIZE)
+        return usp_size_parse(&text, value) && !*text;
     const char *digits = text + (text[0] == '-' && row->least < 0);
     char *end;
     if (*digits < '0' || *digits > '9')
         return false;
     errno = 0;
     *value = row->type == SEED ? (int64_t)strtoull(text, &end, 10) : strtoll(text, &end, 10);
-    if (errno)
-        return false;
-    const char *unit = row->type == SIZE && *end ? strchr(units, *end & ~0x20) : NULL;
-    if (!unit || !*unit)
-        return !*end;
-    return !__builtin_mul_overflow(*value, INT64_C(1024) << (10 * (unit - units)), value) &&
-           (!end[1] || strcasecmp(end + 1, "B") == 0 || strcasecmp(end + 1, "iB") == 0);
+    return !errno && !*end;
 }
 
 usp_status usp_options_set(usp_options *options, const char *name, const char *value,

@@ -24,6 +24,13 @@ void usp_warn(const usp_recipe *recipe, const char *format, ...)
     recipe->options.warn(recipe->options.warn_context, line.message);
 }
 
+void usp_warn_of_cr(const usp_recipe *recipe, const char *path)
+{
+    usp_warn(recipe,
+             "%s: a CR without LF is kept as text; if CR ends the lines, use --delimiter '\\r'",
+             path);
+}
+
 static bool needs_vocab(const usp_options *options)
 {
     return options->tokens == USP_TOKENS_CHARS || options->tokens == USP_TOKENS_WORDS;

@@ -46,5 +46,6 @@ usp_status usp_recipe_splitter(const usp_recipe *recipe, usp_splitter *out, usp_
 
 void usp_warn(const usp_recipe *recipe, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
+void usp_warn_of_cr(const usp_recipe *recipe, const char *path);
 
 #endif

@@ -5,6 +5,7 @@
 #include "readers/cutter.h"
 #include "readers/record_file.h"
 #include "src/core/error.h"
+#include "src/core/size.h"
 
 #define DEFAULT_MAX_RECORD ((int64_t)256 << 20)
 #define LARGEST_SIZE ((int64_t)1 << 60) /* so that a few can be added to an offset */
@@ -60,22 +61,6 @@ static int eat_name(const char **at, const char *const *names, int count)
     return -1;
 }
 
-static bool eat_size(const char **at, int64_t *value)
-{
-    static const char units[] = "KMG";
-    if (**at < '0' || **at > '9')
-        return false;
-    char *end;
-    errno = 0;
-    *value = strtoll(*at, &end, 10);
-    const char *unit = *end ? strchr(units, *end & ~0x20) : NULL;
-    *at = end;
-    if (errno || !unit || !*unit)
-        return !errno;
-    ++*at;
-    return !__builtin_mul_overflow(*value, INT64_C(1024) << (10 * (unit - units)), value);
-}
-
 static bool eat_setting(const char **at, usp_reader_options *options)
 {
     if (eat(at, "compression=")) {
@@ -85,7 +70,7 @@ static bool eat_setting(const char **at, usp_reader_options *options)
     }
     for (const number *row = numbers; row < numbers + NUMBERS; row++)
         if (row->kind == options->kind && row->word && eat(at, row->word))
-            return eat_size(at, (int64_t *)((char *)options + row->offset));
+            return usp_size_parse(at, (int64_t *)((char *)options + row->offset));
     return false;
 }
 
@@ -96,9 +81,10 @@ usp_status usp_reader_options_parse(usp_reader_options *options, const char *tex
     usp_reader_options parsed = *options;
     const char *at = text;
     int kind = eat_name(&at, kind_names, KINDS);
-    bool known = kind == USP_READER_FIXED
-                     ? eat(&at, ":") && eat_size(&at, &parsed.record_bytes) && parsed.record_bytes
-                     : kind >= 0;
+    bool known =
+        kind == USP_READER_FIXED
+            ? eat(&at, ":") && usp_size_parse(&at, &parsed.record_bytes) && parsed.record_bytes
+            : kind >= 0;
     if (!known || (*at && *at != ','))
         return usp_fail(err, USP_EINVAL,
                         "a reader is lines, tfrecord, fixed:N (with N from 1) or file, not '%s'",

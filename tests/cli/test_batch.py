@@ -146,11 +146,14 @@ def test_floats_round_trip_in_few_digits():
         ('a "b"\\\n\t\x1b.txt', 'a "b"\\\n\t\x1b.txt'),
         ("naïve 字 😀.txt", "naïve 字 😀.txt"),
         (os.fsdecode(b"caf\xe9.txt"), "caf\\xe9.txt"),
+        ("\x7f\x9b\u202e", "\x7f\x9b\u202e"),
     ],
-    ids=["controls", "unicode", "not-utf8"],
+    ids=["controls", "unicode", "not-utf8", "terminal"],
 )
 def test_any_path_gives_valid_json(name, key):
-    (batch,) = batches(write(name, "x\n"), "--batch-size", 1)
+    output = run("batch", write(name, "x\n"), "--batch-size", 1).stdout
+    assert output[:-1].decode("ascii").isprintable()
+    batch = json.loads(output)
     assert (batch["key"], batch["next_key"]) == ([f"00000_of_00001:{key}:1"], [f"STOP:{key}:1"])
 
 

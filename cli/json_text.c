@@ -1,0 +1,36 @@
+#include "cli/json_text.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <unspool/base.h>
+
+#define DEL "\x7f" /* the one control character that Jansson does not escape */
+#define ESCAPED_DEL "\\u007f"
+
+json_t *json_text_of_path(const char *path, size_t size)
+{
+    json_t *string = json_stringn(path, size);
+    if (string)
+        return string;
+    size_t capacity = 4 * size + 1;
+    char *escaped = malloc(capacity);
+    if (escaped)
+        string = json_stringn(escaped, usp_escape(path, size, escaped, capacity));
+    free(escaped);
+    return string;
+}
+
+char *json_text_dump(json_t *value, size_t flags)
+{
+    char *text = json_dumps(value, flags | JSON_ENCODE_ANY | JSON_ENSURE_ASCII);
+    json_decref(value);
+    if (!text || !strstr(text, DEL))
+        return text;
+    char *safe = malloc(strlen(text) * strlen(ESCAPED_DEL) + 1), *to = safe;
+    for (char *rest = text; safe && rest;) {
+        to = stpcpy(to, strsep(&rest, DEL));
+        to = stpcpy(to, rest ? ESCAPED_DEL : "");
+    }
+    free(text);
+    return safe;
+}

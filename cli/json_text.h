@@ -1,0 +1,14 @@
+/* Users' text in JSON that a terminal may show. */
+#ifndef CLI_JSON_TEXT_H
+#define CLI_JSON_TEXT_H
+
+#include <jansson.h>
+
+/* JSON holds only Unicode, so a path that is not UTF-8 is spelled as in messages. NULL when out of
+ * memory. */
+json_t *json_text_of_path(const char *path, size_t size);
+
+/* As json_dumps(), but in printable ASCII alone. It frees the value, which may be NULL. */
+char *json_text_dump(json_t *value, size_t flags);
+
+#endif
