@@ -2,10 +2,10 @@
  * tokens, the normalizer, more added tokens, the cuts, ByteLevel, and the words' ids. */
 #include "readers/tokenizers/bpe.h"
 
+#include <endian.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "readers/tokenizers/bpe_split.h"
 #include "readers/tokenizers/bpe_words.h"
 
 enum {
@@ -79,7 +79,7 @@ usp_bpe_worker *usp_bpe_worker_new(const usp_vocab *vocab)
     if (!worker)
         return NULL;
     worker->bpe = vocab->bpe;
-    worker->split = usp_gpt2_split_best();
+    worker->split = usp_split_words_best();
     bool ok = usp_bpe_words_init(&worker->words, vocab);
     for (size_t i = 0; ok && !worker->match && i < vocab->bpe->cut_count; i++)
         ok = !vocab->bpe->cuts[i].pattern || prepare_matching(worker);
@@ -89,10 +89,23 @@ usp_bpe_worker *usp_bpe_worker_new(const usp_vocab *vocab)
     return NULL;
 }
 
+static bool put_words(usp_bpe_worker *worker, const uint8_t *text, size_t at, const uint32_t *ends,
+                      size_t count)
+{
+    usp_buffer *steps = worker->steps;
+    if (!usp_buffer_reserve(steps, (ends[count - 1] - at) * sizeof(int32_t)))
+        return false;
+    int32_t *end = usp_bpe_words_encode(&worker->words, text, at, ends, count,
+                                        (int32_t *)(steps->data + steps->size));
+    if (end)
+        steps->size = (size_t)((uint8_t *)end - steps->data);
+    return end != NULL;
+}
+
 static usp_fault_kind byte_level(usp_bpe_worker *worker, const uint8_t *text, size_t size)
 {
     const usp_bpe *bpe = worker->bpe;
-    usp_buffer *steps = worker->steps, *prefixed = &worker->prefixed;
+    usp_buffer *prefixed = &worker->prefixed;
     if (bpe->prefix_space && text[0] != ' ') {
         prefixed->size = 0;
         if (!usp_buffer_append(prefixed, " ", 1) || !usp_buffer_append(prefixed, text, size++))
@@ -104,15 +117,10 @@ static usp_fault_kind byte_level(usp_bpe_worker *worker, const uint8_t *text, si
     uint32_t ends[USP_SPLIT_ROOM];
     ends[0] = (uint32_t)size;
     for (size_t at = 0, count = 1; at < size; at = ends[count - 1]) {
-        if (bpe->gpt2_pattern)
-            count = worker->split(&bpe->chars, text, size, at, ends);
-        if (!usp_buffer_reserve(steps, (ends[count - 1] - at) * sizeof(int32_t)))
+        if (bpe->style)
+            count = worker->split(bpe->style, &bpe->chars, text, size, at, ends);
+        if (!put_words(worker, text, at, ends, count))
             return USP_FAULT_NO_MEMORY;
-        int32_t *end = usp_bpe_words_encode(&worker->words, text, at, ends, count,
-                                            (int32_t *)(steps->data + steps->size));
-        if (!end)
-            return USP_FAULT_NO_MEMORY;
-        steps->size = (size_t)((uint8_t *)end - steps->data);
     }
     return USP_FAULT_NONE;
 }
@@ -125,6 +133,22 @@ static bool is_digit(const usp_bpe *bpe, const uint8_t *at)
                       : *at >= 0xC0 && usp_char_is_digit(&bpe->chars, at);
 }
 
+static size_t next_digit(const usp_bpe *bpe, const uint8_t *text, size_t size, size_t at)
+{
+    const uint64_t each = UINT64_MAX / 255;
+    for (; at < size; at++) {
+        uint64_t bytes;
+        memcpy(&bytes, text + at, sizeof bytes);
+        /* Sets the top bit of a byte from '0' to '9', and of one outside ASCII. */
+        uint64_t low = (bytes & each * 0x7F) ^ each * '0';
+        uint64_t suspects = le64toh((~(low + each * (0x80 - 10)) | bytes) & each * 0x80);
+        at += suspects ? (size_t)__builtin_ctzll(suspects) / 8 : sizeof bytes - 1;
+        if (suspects && at < size && is_digit(bpe, text + at))
+            return at;
+    }
+    return size;
+}
+
 static usp_fault_kind cut_digits(usp_bpe_worker *worker, size_t level, const uint8_t *text,
                                  size_t size)
 {
@@ -133,8 +157,7 @@ static usp_fault_kind cut_digits(usp_bpe_worker *worker, size_t level, const uin
     for (size_t at = 0, end; !fault && at < size; at = end) {
         end = at + usp_utf8_length(text[at]);
         if (!is_digit(bpe, text + at))
-            while (end < size && !is_digit(bpe, text + end))
-                end++;
+            end = next_digit(bpe, text, size, end);
         else if (!bpe->cuts[level].each_digit)
             while (end < size && is_digit(bpe, text + end))
                 end += usp_utf8_length(text[end]);
@@ -143,18 +166,50 @@ static usp_fault_kind cut_digits(usp_bpe_worker *worker, size_t level, const uin
     return fault;
 }
 
+/* The pieces of a Split. Where they are the words, those that adjoin are looked up together. */
+typedef struct pieces {
+    const uint8_t *text;
+    size_t level;
+    bool are_words;
+    size_t from, count;
+    uint32_t *ends;
+} pieces;
+
+static usp_fault_kind flush(usp_bpe_worker *worker, pieces *held)
+{
+    bool ok = !held->count || put_words(worker, held->text, held->from, held->ends, held->count);
+    held->count = 0;
+    return ok ? USP_FAULT_NONE : USP_FAULT_NO_MEMORY;
+}
+
+static inline usp_fault_kind hand_on(usp_bpe_worker *worker, pieces *held, size_t start, size_t end)
+{
+    if (!held->are_words)
+        return cut(worker, held->level, held->text + start, end - start);
+    bool apart = held->count && held->ends[held->count - 1] != start;
+    usp_fault_kind fault =
+        apart || held->count == USP_SPLIT_ROOM ? flush(worker, held) : USP_FAULT_NONE;
+    if (!held->count)
+        held->from = start;
+    held->ends[held->count++] = (uint32_t)end;
+    return fault;
+}
+
 static usp_fault_kind cut_matches(usp_bpe_worker *worker, size_t level, const uint8_t *text,
                                   size_t size)
 {
-    const usp_bpe_cut *rule = &worker->bpe->cuts[level];
+    const usp_bpe *bpe = worker->bpe;
+    const usp_bpe_cut *rule = &bpe->cuts[level];
+    uint32_t ends[USP_SPLIT_ROOM];
+    pieces held = { .text = text, .level = level + 1, .ends = ends };
+    held.are_words =
+        held.level == bpe->cut_count && !bpe->style && !bpe->prefix_space && size <= UINT32_MAX;
     const uint8_t *seen = worker->ascii || rule->literal
                               ? text
-                              : usp_bpe_age(&worker->bpe->chars, text, size, &worker->aged[level]);
+                              : usp_bpe_age(&bpe->chars, text, size, &worker->aged[level]);
     const size_t *span = pcre2_get_ovector_pointer(worker->match);
     usp_fault_kind fault = seen ? USP_FAULT_NONE : USP_FAULT_NO_MEMORY;
     for (size_t at = 0, end; !fault && at < size; at = end) {
-        uint64_t most = MATCH_STEPS + (uint64_t)(size - at) * MATCH_STEPS_PER_BYTE;
-        pcre2_set_match_limit(worker->limits, most < INT32_MAX ? (uint32_t)most : INT32_MAX);
         int found =
             pcre2_jit_match(rule->pattern, seen, size, at, 0, worker->match, worker->limits);
         if (found < 0 && found != PCRE2_ERROR_NOMATCH)
@@ -162,11 +217,11 @@ static usp_fault_kind cut_matches(usp_bpe_worker *worker, size_t level, const ui
         size_t start = found < 0 ? size : span[0];
         end = found < 0 ? size : span[1];
         if (start > at && !rule->drops_rest)
-            fault = cut(worker, level + 1, text + at, start - at);
+            fault = hand_on(worker, &held, at, start);
         if (!fault && end > start)
-            fault = cut(worker, level + 1, text + start, end - start);
+            fault = hand_on(worker, &held, start, end);
     }
-    return fault;
+    return fault ? fault : flush(worker, &held);
 }
 
 static usp_fault_kind cut(usp_bpe_worker *worker, size_t level, const uint8_t *text, size_t size)
@@ -222,6 +277,9 @@ usp_fault_kind usp_bpe_tokenize(usp_tokenizer *tokenizer, const uint8_t *text, s
     size_t before = steps->size;
     worker->steps = steps;
     worker->ascii = ascii;
+    uint64_t most = MATCH_STEPS + (uint64_t)size * MATCH_STEPS_PER_BYTE;
+    if (worker->limits)
+        pcre2_set_match_limit(worker->limits, most < INT32_MAX ? (uint32_t)most : INT32_MAX);
     usp_fault_kind fault =
         size ? take_added(worker, &worker->bpe->added[0], text, size, normalize) : USP_FAULT_NONE;
     if (size > KEPT_SIZE / 32)

@@ -5,7 +5,7 @@
 #include "readers/tokenizers/bpe_added.h"
 #include "readers/tokenizers/bpe_merge.h"
 #include "readers/tokenizers/bpe_pattern.h"
-#include "readers/tokenizers/bpe_unicode.h"
+#include "readers/tokenizers/bpe_split.h"
 #include "readers/tokenizers/tokenizer.h"
 
 #define USP_MOST_CUTS 8
@@ -13,6 +13,7 @@
 /* A pre-tokenizer before ByteLevel: Split, or with no pattern Digits. */
 typedef struct usp_bpe_cut {
     pcre2_code *pattern;
+    usp_word_style style; /* that has the same pattern, if one does */
     bool literal;
     bool drops_rest; /* what the pattern does not match */
     bool each_digit;
@@ -31,7 +32,8 @@ typedef struct usp_bpe {
     bool nfc;
     usp_bpe_cut cuts[USP_MOST_CUTS];
     size_t cut_count;
-    bool prefix_space, gpt2_pattern;
+    bool prefix_space;
+    usp_word_style style;
 
     int32_t byte_ids[256]; /* -1 if absent */
     int32_t unk;           /* for such a byte; with -1 it is dropped */

@@ -53,12 +53,32 @@ static usp_status read_split(const usp_bpe_loader *from, const json_t *split, us
     const char *text = usp_json_text(pattern, cut->literal ? "String" : "Regex");
     usp_bpe_digest(from, (uint8_t[]){ cut->literal, cut->drops_rest }, 2);
     usp_bpe_digest(from, text, strlen(text));
+    for (int style = USP_WORDS_GPT2; !cut->literal && style < USP_WORD_STYLES; style++)
+        if (strcmp(text, usp_word_patterns[style]) == 0)
+            cut->style = (usp_word_style)style;
 
     usp_error cause;
     usp_status st = usp_pattern_compile(text, cut->literal, &cut->pattern, &cause);
     if (st == USP_EDATA)
         return usp_bpe_refuse(from, "%s", cause.message);
     return st == USP_OK ? st : usp_repeat(from->err, &cause);
+}
+
+static usp_status read_byte_level(const usp_bpe_loader *from, const json_t *step)
+{
+    usp_bpe *bpe = from->bpe;
+    bool use_regex = bpe->prefix_space = true;
+    usp_status st = usp_bpe_read_flag(from, step, "add_prefix_space", &bpe->prefix_space);
+    if (st == USP_OK)
+        st = usp_bpe_read_flag(from, step, "use_regex", &use_regex);
+    bpe->style = use_regex ? USP_WORDS_GPT2 : USP_WORDS_UNCUT;
+    /* A last Split whose pattern has a splitter of its own gives way to that. */
+    if (!use_regex && !bpe->prefix_space && bpe->cut_count && bpe->cuts[bpe->cut_count - 1].style) {
+        usp_bpe_cut *last = &bpe->cuts[--bpe->cut_count];
+        bpe->style = last->style;
+        pcre2_code_free(last->pattern);
+    }
+    return st;
 }
 
 static usp_status read_pre_tokenizer(const usp_bpe_loader *from, const json_t *step, bool *ended)
@@ -76,9 +96,8 @@ static usp_status read_pre_tokenizer(const usp_bpe_loader *from, const json_t *s
         return usp_bpe_refuse(from, "the pre-tokenizer '%.40s' after ByteLevel", type);
     usp_bpe_digest(from, type, strlen(type));
     if (is_type(step, "ByteLevel")) {
-        *ended = bpe->prefix_space = bpe->gpt2_pattern = true;
-        st = usp_bpe_read_flag(from, step, "add_prefix_space", &bpe->prefix_space);
-        return st == USP_OK ? usp_bpe_read_flag(from, step, "use_regex", &bpe->gpt2_pattern) : st;
+        *ended = true;
+        return read_byte_level(from, step);
     }
     if (!is_type(step, "Split") && !is_type(step, "Digits"))
         return usp_bpe_refuse(from, "the pre-tokenizer '%.40s'", type);

@@ -8,7 +8,6 @@
 #include <xxhash.h>
 
 #include "readers/tokenizers/bpe.h"
-#include "readers/tokenizers/bpe_split.h"
 
 enum {
     SHORT_BYTES = 15,

@@ -16,8 +16,9 @@ typedef struct usp_bpe_words {
 bool usp_bpe_words_init(usp_bpe_words *words, const usp_vocab *vocab);
 void usp_bpe_words_clear(usp_bpe_words *words);
 
-/* Stores the ids of `count` words, which start at `at` and follow one another, and returns their
- * end, or NULL when out of memory. The text and `ids` lie in usp_buffers, with an id for each byte.
+/* Stores the ids of 1 to USP_SPLIT_ROOM words, which start at `at` and follow one another, and
+ * returns their end, or NULL when out of memory. The text and `ids` lie in usp_buffers, with an id
+ * for each byte.
  */
 int32_t *usp_bpe_words_encode(usp_bpe_words *words, const uint8_t *text, size_t at,
                               const uint32_t *ends, size_t count, int32_t *ids);

@@ -151,6 +151,7 @@ KINDS = {
     "llama 3": {"pre": splits(LLAMA), "model": {"ignore_merges": True}},
     "qwen 2": {"pre": splits(QWEN), "nfc": True, "added": OVERLAPPING},
     "cl100k": {"pre": Sequence([Split(Regex(CL100K), "removed", invert=True), BYTES])},
+    "llama 3 by PCRE2": {"pre": splits(f"(?:{LLAMA})")},
     "o200k": {"pre": splits(O200K), "model": {"ignore_merges": True}},
     "bloom": {"pre": splits(BLOOM)},
     "deepseek": {"pre": splits(*DEEPSEEK)},

@@ -23,7 +23,7 @@ static void append(usp_buffer *text, const char *part)
     assert_true(usp_buffer_append(text, part, strlen(part)));
 }
 
-/* Some texts draw on few parts, so that long runs come up. More follows the end, to be ignored. */
+/* A text draws on few parts, so that long runs come up. More follows the end, to be ignored. */
 static void draw_text(test_rng *rng, usp_buffer *text)
 {
     static const char *const parts[] = {
@@ -34,38 +34,40 @@ static void draw_text(test_rng *rng, usp_buffer *text)
         "𝒜",      "²",      "٣",      "’",      "ſ",          "\xc2\x85", "\u00a0", "\u180e",
         "\u2028", "\u3000", "\u0301", "\u1c89", "\U00010D40",
     };
-    size_t first = rng_below(rng, 2) ? 0 : rng_below(rng, COUNT(parts));
-    size_t kinds = 1 + rng_below(rng, COUNT(parts) - first), size = 0;
+    const char *chosen[16];
+    size_t kinds = 1 + rng_below(rng, COUNT(chosen)), size = 0;
+    for (size_t i = 0; i < kinds; i++) /* the first parts matter most */
+        chosen[i] = parts[rng_below(rng, rng_below(rng, 2) ? 7 : COUNT(parts))];
     text->size = 0;
     for (uint64_t count = 4 + rng_below(rng, rng_below(rng, 8) ? 100 : 900); count--;) {
-        append(text, parts[first + rng_below(rng, kinds)]);
+        append(text, chosen[rng_below(rng, kinds)]);
         size = count == 3 ? text->size : size;
     }
     text->size = size;
 }
 
-static void check_splitter(usp_word_splitter *split, const usp_char_table *table,
-                           const usp_buffer *text, const uint32_t *wanted)
+static void check_splitter(usp_word_splitter *split, usp_word_style style,
+                           const usp_char_table *table, const usp_buffer *text,
+                           const uint32_t *wanted)
 {
     uint32_t ends[USP_SPLIT_ROOM];
     for (size_t at = 0, count; at < text->size; at = ends[count - 1], wanted += count) {
-        count = split(table, text->data, text->size, at, ends);
+        count = split(style, table, text->data, text->size, at, ends);
         assert_in_range(count, 1, USP_SPLIT_ROOM);
         assert_memory_equal(ends, wanted, count * sizeof *ends);
     }
 }
 
-static void test_the_splitters_cut_as_the_pattern_does(void **state)
+static void check_style(usp_word_style style)
 {
-    (void)state;
     static usp_char_table table;
     static uint32_t wanted[4096];
     usp_char_table_fill(&table);
     pcre2_code *pattern;
-    assert_ok(usp_pattern_compile(USP_GPT2_PATTERN, false, &pattern, &test_err));
+    assert_ok(usp_pattern_compile(usp_word_patterns[style], false, &pattern, &test_err));
     pcre2_match_data *match = pcre2_match_data_create(1, NULL);
     usp_buffer text = { 0 }, room = { 0 };
-    for (uint64_t seed = 0; seed < 20000; seed += case_stride) {
+    for (uint64_t seed = 0; seed < 10000; seed += case_stride) {
         draw_text(&(test_rng){ .seed = seed }, &text);
         const uint8_t *aged = usp_bpe_age(&table, text.data, text.size, &room);
         for (size_t at = 0, count = 0; at < text.size; at = wanted[count++]) {
@@ -73,13 +75,20 @@ static void test_the_splitters_cut_as_the_pattern_does(void **state)
             assert_int_equal(pcre2_get_ovector_pointer(match)[0], at);
             wanted[count] = (uint32_t)pcre2_get_ovector_pointer(match)[1];
         }
-        check_splitter(usp_gpt2_split_portable, &table, &text, wanted);
-        check_splitter(usp_gpt2_split_best(), &table, &text, wanted);
+        check_splitter(usp_split_words_portable, style, &table, &text, wanted);
+        check_splitter(usp_split_words_best(), style, &table, &text, wanted);
     }
     usp_buffer_clear(&text);
     usp_buffer_clear(&room);
     pcre2_match_data_free(match);
     pcre2_code_free(pattern);
+}
+
+static void test_the_splitters_cut_as_their_patterns_do(void **state)
+{
+    (void)state;
+    for (int style = USP_WORDS_GPT2; style < USP_WORD_STYLES; style++)
+        check_style((usp_word_style)style);
 }
 
 enum { LETTERS = 4, MOST_TOKENS = 64, LONGEST_WORD = 400 };
@@ -290,7 +299,7 @@ static void test_any_allocation_may_fail(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(test_the_splitters_cut_as_the_pattern_does),
+        cmocka_unit_test(test_the_splitters_cut_as_their_patterns_do),
         cmocka_unit_test(test_words_are_merged_by_rank_and_then_from_the_left),
         cmocka_unit_test(test_a_long_word),
         cmocka_unit_test(test_the_vocabulary_has_each_ids_bytes),
