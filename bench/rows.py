@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
-from bench import bpe, from_python, scale
+from bench import bpe, cat, from_python, scale
 from bench.corpora import COMPRESSORS
 from bench.measure import (
     BUILD,
@@ -201,6 +201,7 @@ ROWS: dict[str, Callable[[Setting], Iterator[Result]]] = {
     "resume": resume,
     "checkpoint": checkpoint,
     "memory": memory,
+    "cat": cat.rows,
     "scale": scale.one_rank,
     "python": from_python.iteration,
     "python-import": from_python.first_batch,

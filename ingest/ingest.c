@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include "ingest/storage.h"
-#include "ingest/survey.h"
+#include "ingest/verify.h"
 #include "ingest/visit.h"
 #include "pipeline/expand.h"
 #include "src/core/error.h"
@@ -218,7 +218,7 @@ static usp_status enter_file(usp_ingest *job, size_t index, usp_error *err)
     int64_t size;
     usp_status st = usp_file_open(AT_FDCWD, entry->path, &job->fd, &size, err);
     if (st != USP_OK)
-        return st == USP_ENOTFOUND && put_off(job) ? USP_END : st;
+        return st == USP_ENOTFOUND && (job->survey.follow || put_off(job)) ? USP_END : st;
     if (!entry->stamp.regular)
         return usp_visit_begin(&job->visit, entry, job->fd, USP_SIZE_OF_PIPE, err);
 
@@ -226,7 +226,7 @@ static usp_status enter_file(usp_ingest *job, size_t index, usp_error *err)
         return usp_fail_errno(err, entry->path, "open");
     if (!usp_same_inode(&now, &entry->stamp) && put_off(job))
         return USP_END;
-    st = usp_survey_refresh(&job->survey, index, job->fd, &now, err);
+    st = usp_entry_refresh(&job->survey, entry, entry->path, job->fd, &now, err);
     return st == USP_OK ? usp_visit_begin(&job->visit, entry, job->fd, (int64_t)now.size, err) : st;
 }
 

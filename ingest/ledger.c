@@ -140,6 +140,7 @@ static void put_entry(usp_writer *out, const usp_entry *entry, const usp_entry *
     put_number(out, cursor->header_left);
     put_number(out, cursor->mode);
     put_number(out, entry->reach);
+    put_number(out, entry->missed);
     put_number(out, entry->open);
     if (entry->open == USP_OPEN_GIVEN)
         usp_put_u64(out, entry->open_hash);
@@ -174,6 +175,7 @@ static usp_status get_entry(usp_parser *in, usp_entry *entry, const usp_entry *b
     cursor->header_left = get_number(in, INT64_MAX);
     cursor->mode = (usp_cursor_mode)get_number(in, USP_IN_TEXT_LINE);
     entry->reach = (usp_reach)get_number(in, USP_FINISHED);
+    entry->missed = get_number(in, 1);
     entry->open = (usp_open_record)get_number(in, USP_OPEN_SKIPPED);
     if (entry->open == USP_OPEN_GIVEN)
         entry->open_hash = usp_get_u64(in);

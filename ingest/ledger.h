@@ -31,6 +31,7 @@ typedef struct usp_entry {
     usp_reach reach;
     usp_open_record open;
     uint64_t open_hash;
+    bool missed; /* it has gone unfinished, and that was said */
 
     /* Of this run only. */
     uint64_t round;     /* the last survey that found it; 0 for none */

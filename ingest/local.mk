@@ -7,4 +7,5 @@ libstream_la_SOURCES += \
 	ingest/settings.c ingest/settings.h \
 	ingest/storage.c ingest/storage.h \
 	ingest/survey.c ingest/survey.h \
+	ingest/verify.c ingest/verify.h \
 	ingest/visit.c ingest/visit.h

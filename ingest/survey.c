@@ -3,11 +3,11 @@
 #include "ingest/survey.h"
 
 #include <fcntl.h>
-#include <inttypes.h>
 #include <stdlib.h>
 #include <unistd.h>
 #include <xxhash.h>
 
+#include "ingest/verify.h"
 #include "pipeline/expand.h"
 #include "src/core/error.h"
 #include "src/core/file.h"
@@ -16,8 +16,6 @@
 #define REPEATED (SIZE_MAX - 1)
 
 enum {
-    ALWAYS_IN_FULL = 256 << 10,
-    ONCE_IN_FULL = 64 << 20,
     MOST_TRIES = 64,   /* of the files that have gone and look like one that is new */
     MOST_WARNINGS = 10 /* of one survey */
 };
@@ -117,111 +115,11 @@ static size_t next_free(const work *w, slot *first, size_t *step)
     return entry;
 }
 
-/* Checking. */
-
-/* Hashing all that was read of a large file is kept for when it has not simply grown. */
-static bool needs_full_check(const usp_entry *entry, const usp_stamp *now)
-{
-    bool touched = now->size <= entry->stamp.size && now->modified != entry->stamp.modified;
-    if (!usp_same_inode(&entry->stamp, now) || entry->print.size <= ALWAYS_IN_FULL)
-        return true;
-    return entry->round ? touched && entry->print.size <= ONCE_IN_FULL
-                        : touched || entry->print.size <= ONCE_IN_FULL;
-}
-
-static usp_status still_holds(const usp_survey *survey, const usp_entry *entry, const char *path,
-                              int fd, const usp_stamp *now, bool *holds, usp_error *err)
-{
-    const usp_stamp *then = &entry->stamp;
-    *holds = now->size >= entry->print.size;
-    if (!*holds || !entry->print.size ||
-        (usp_same_inode(then, now) && now->size == then->size && now->modified == then->modified &&
-         now->changed == then->changed && now->changed))
-        return USP_OK;
-
-    usp_storaged file = { .name = path, .fd = fd, .cancel = survey->cancel };
-    int64_t size;
-    usp_stamp opened;
-    usp_status st = fd < 0 ? usp_file_open(AT_FDCWD, path, &file.fd, &size, err) : USP_OK;
-    if (st != USP_OK)
-        return st;
-    if (fd < 0 && usp_stamp_take(path, file.fd, &opened) && !usp_same_inode(&opened, now))
-        st = usp_fail(err, USP_ENOTFOUND, "%s: the file keeps being replaced", path);
-    else
-        st = usp_print_check(&entry->print, &file, needs_full_check(entry, now), holds, err);
-    if (fd < 0)
-        close(file.fd);
-    *holds &= st == USP_OK;
-    return st == USP_EDATA ? USP_OK : st; /* it has shrunk just now */
-}
-
-static void restamp(usp_survey *survey, usp_entry *entry, const usp_stamp *now)
-{
-    const usp_stamp *then = &entry->stamp;
-    bool altered = now->size != then->size || now->modified != then->modified;
-    survey->ledger->dirty |= altered || now->changed != then->changed || !usp_same_inode(then, now);
-    if (now->size != then->size || (altered && entry->print.size < now->size))
-        entry->reach = USP_HAS_MORE;
-    entry->stamp = *now;
-    entry->round = survey->round;
-}
-
-/* USP_OK if the file may be read again. */
-static usp_status object(const usp_survey *survey, const usp_entry *entry, const char *path,
-                         const usp_stamp *now, usp_error *err)
-{
-    usp_error cause;
-    if (now->size < entry->print.size)
-        usp_error_set(&cause, USP_EMISMATCH,
-                      "%s: the file was truncated or replaced: it has %" PRIu64
-                      " bytes, and %" PRIu64 " had been read",
-                      path, now->size, entry->print.size);
-    else
-        usp_error_set(&cause, USP_EMISMATCH,
-                      "%s: the file was replaced or edited: its first %" PRIu64
-                      " bytes are not those that had been read",
-                      path, entry->print.size);
-    if (!survey->reread)
-        return usp_fail(err, USP_EMISMATCH,
-                        "%s; restore it, or read it from its start with --reread", cause.message);
-    usp_warn(survey->recipe, "%s; reading it from its start", cause.message);
-    return USP_OK;
-}
-
-static void start_over(usp_survey *survey, usp_entry *entry)
-{
-    uint64_t header = (uint64_t)survey->recipe->options.skip_header;
-    usp_bookmark_set(&entry->mark, &(usp_bookmark){ .cursor.header_left = header });
-    entry->print = (usp_print){ 0 };
-    entry->reach = USP_HAS_MORE;
-    entry->open = USP_NONE_OPEN;
-    survey->ledger->dirty = true;
-}
-
-static usp_status refresh(usp_survey *survey, usp_entry *entry, const char *path, int fd,
-                          const usp_stamp *now, usp_error *err)
-{
-    bool holds;
-    usp_status st = still_holds(survey, entry, path, fd, now, &holds, err);
-    if (st == USP_OK && !holds && (st = object(survey, entry, path, now, err)) == USP_OK)
-        start_over(survey, entry);
-    if (st == USP_OK)
-        restamp(survey, entry, now);
-    return st;
-}
-
-usp_status usp_survey_refresh(usp_survey *survey, size_t index, int fd, const usp_stamp *now,
-                              usp_error *err)
-{
-    usp_entry *entry = usp_entry_at(survey->ledger, index);
-    return refresh(survey, entry, entry->path, fd, now, err);
-}
-
 /* Matching. */
 
 static void claim(work *w, found *file, size_t entry)
 {
-    restamp(w->survey, usp_entry_at(w->ledger, entry), &file->stamp);
+    usp_entry_restamp(w->survey, usp_entry_at(w->ledger, entry), &file->stamp);
     file->entry = entry;
     file->renamed = true;
 }
@@ -239,14 +137,14 @@ static usp_status match_inode(work *w, found *file, usp_error *err)
         usp_status st = USP_OK;
         if (renamed && file->stamp.birth == file->stamp.device) {
             /* With no birth time, this may as well be a new file in a reused inode. */
-            st = still_holds(w->survey, entry, file->path, -1, &file->stamp, &holds, err);
+            st = usp_entry_holds(w->survey, entry, file->path, -1, &file->stamp, &holds, err);
             if (holds && first_sight && access(entry->real, F_OK) != 0)
                 WARN(w, "%s: taken to be %s, moved", file->path, entry->path);
         }
         if (st == USP_OK && !holds)
             continue;
         if (st == USP_OK)
-            st = refresh(w->survey, entry, file->path, -1, &file->stamp, err);
+            st = usp_entry_refresh(w->survey, entry, file->path, -1, &file->stamp, err);
         file->entry = index;
         file->renamed = renamed || first_sight;
         return st;
@@ -265,11 +163,11 @@ static usp_status match_name(work *w, found *file, const char *real, usp_error *
 
     usp_entry *entry = usp_entry_at(w->ledger, index);
     bool holds;
-    usp_status st = still_holds(w->survey, entry, file->path, -1, &file->stamp, &holds, err);
+    usp_status st = usp_entry_holds(w->survey, entry, file->path, -1, &file->stamp, &holds, err);
     if (st == USP_OK && holds)
         claim(w, file, index);
     else if (st == USP_OK &&
-             (st = object(w->survey, entry, file->path, &file->stamp, err)) == USP_OK)
+             (st = usp_entry_object(w->survey, entry, file->path, &file->stamp, err)) == USP_OK)
         *entry->real = '\0'; /* the old file keeps its position, in case it was rotated away */
     return st;
 }
@@ -305,8 +203,8 @@ static usp_status match_copy(work *w, found *file, usp_error *err)
             const usp_entry *entry = usp_entry_at(w->ledger, index);
             bool holds = false, moved = is_moved(entry, file);
             if ((moved || !alike) && access(entry->real, F_OK) != 0)
-                st =
-                    still_holds(w->survey, entry, file->path, stored.fd, &file->stamp, &holds, err);
+                st = usp_entry_holds(w->survey, entry, file->path, stored.fd, &file->stamp, &holds,
+                                     err);
             alike = holds ? entry : alike;
             if (holds && moved)
                 claim(w, file, index);
@@ -333,7 +231,7 @@ static usp_status add_entry(work *w, found *file, usp_error *err)
         return usp_no_memory(err);
     }
     size_t index = usp_entry_count(w->ledger) - 1;
-    start_over(w->survey, usp_entry_at(w->ledger, index));
+    usp_entry_start_over(w->survey, usp_entry_at(w->ledger, index));
     claim(w, file, index);
     return USP_OK;
 }
@@ -494,11 +392,13 @@ static void warn_of_losses(work *w)
 {
     for (size_t i = 0; i < usp_entry_count(w->ledger); i++) {
         usp_entry *entry = usp_entry_at(w->ledger, i);
-        bool newly_absent = entry->round + 1 == w->survey->round;
-        if (newly_absent && entry->reach != USP_FINISHED && entry->stamp.size &&
-            access(entry->real, F_OK) != 0)
-            WARN(w, "%s: the file has gone before it was read to its end; its position is kept",
-                 entry->path);
+        bool newly_absent = !is_claimed(w, i) && entry->round >= w->survey->last_whole;
+        if (!newly_absent || entry->missed || entry->reach == USP_FINISHED || !entry->stamp.size ||
+            access(entry->real, F_OK) == 0)
+            continue;
+        entry->missed = w->ledger->dirty = true;
+        WARN(w, "%s: the file has gone before it was read to its end; its position is kept",
+             entry->path);
     }
 }
 
@@ -510,8 +410,10 @@ static usp_status run_once(usp_survey *survey, usp_error *err)
     usp_status st = list_files(&w, err);
     if (st == USP_OK)
         st = match_all(&w, err);
-    if (st == USP_OK)
+    if (st == USP_OK) {
         warn_of_losses(&w);
+        survey->last_whole = survey->round;
+    }
     if (w.warnings > MOST_WARNINGS)
         usp_warn(survey->recipe, "and %zu more warnings about the list of files",
                  w.warnings - MOST_WARNINGS);

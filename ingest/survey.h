@@ -12,18 +12,13 @@ typedef struct usp_survey {
     usp_buffer paths; /* char *, as the caller gave them */
     bool follow, reread;
 
-    uint64_t round;
-    usp_buffer listed; /* size_t: the entry of each file, in reading order */
-    size_t pipes;      /* among them */
+    uint64_t round, last_whole; /* counting from 1; the last that did not fail */
+    usp_buffer listed;          /* size_t: the entry of each file, in reading order */
+    size_t pipes;               /* among them */
 } usp_survey;
 
 /* USP_EMISMATCH names a file that was truncated or replaced. After any failure the ledger is still
  * true, but `listed` is not to be used. */
 usp_status usp_survey_run(usp_survey *survey, usp_error *err);
-
-/* Brings an entry up to date with its file, which is open as `fd` or, if that is negative, will be
- * opened if need be. */
-usp_status usp_survey_refresh(usp_survey *survey, size_t index, int fd, const usp_stamp *now,
-                              usp_error *err);
 
 #endif

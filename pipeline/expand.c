@@ -64,6 +64,13 @@ static usp_status keep_failed(usp_buffer *names, bool all, const char *path, usp
     return kept ? add_entry(names, path, st, err->message, err) : st;
 }
 
+/* What has gone since it was listed is left out, as a later listing would leave it. */
+static usp_status unless_gone(usp_status st, const char *path)
+{
+    struct stat info;
+    return st == USP_ENOTFOUND && lstat(path, &info) != 0 && errno == ENOENT ? USP_OK : st;
+}
+
 /* NOLINTNEXTLINE(misc-no-recursion): as deep as a path is long, and loops are refused */
 static usp_status add_tree(usp_buffer *names, bool all, const char *path, const ancestor *parent,
                            usp_error *err)
@@ -89,7 +96,7 @@ static usp_status add_tree(usp_buffer *names, bool all, const char *path, const 
             st = usp_no_memory(err);
         } else if (st == USP_OK) {
             st = add_tree(names, all, child, &(ancestor){ &info, parent }, err);
-            st = keep_failed(names, all, child, st, err);
+            st = keep_failed(names, all, child, unless_gone(st, child), err);
             free(child);
         }
         free(entries[i]);
@@ -118,7 +125,7 @@ static usp_status add_glob(usp_buffer *names, bool all, const char *pattern, usp
     }
     for (size_t i = 0; st == USP_OK && i < found.gl_pathc; i++) {
         st = add_tree(names, all, found.gl_pathv[i], NULL, err);
-        st = keep_failed(names, all, found.gl_pathv[i], st, err);
+        st = keep_failed(names, all, found.gl_pathv[i], unless_gone(st, found.gl_pathv[i]), err);
     }
     globfree(&found);
     return st;

@@ -13,6 +13,7 @@ include tests/core/local.mk
 include tests/readers/local.mk
 include tests/queues/local.mk
 include tests/pipeline/local.mk
+include tests/ingest/local.mk
 include tests/graph/local.mk
 include tests/learn/local.mk
 include tests/cli/local.mk

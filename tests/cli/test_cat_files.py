@@ -65,10 +65,11 @@ def test_a_file_that_is_left_out_or_has_gone_keeps_its_position():
     again(write("d/a", "1\n2\n"), write("d/b", "3\n"), "--limit", 1)
     assert again("d/b") == b"3\n"
     os.rename("d", "away")
+    assert again("d/*", warns="d/a: the file has gone before it was read to its end") == b""
+    assert "gone" not in run("cat", "d/*", "--state", "state").stderr
     fails("cat", "d/a", "--state", "state", says=["d/a: cannot open"])
     fails("cat", "typo", "--state", "state", says=["typo: cannot open"])
     assert again("d/b", warns="d/b: cannot open") == b""
-    assert again("d/*", warns="d/a: the file has gone before it was read to its end") == b""
     os.rename("away", "d")
     assert again("d") == b"2\n"
 

@@ -1,0 +1,3 @@
+check_PROGRAMS += tests/ingest/test_ingest
+
+tests_ingest_test_ingest_LDFLAGS = $(failing_link)
