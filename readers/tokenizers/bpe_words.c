@@ -1,3 +1,5 @@
+/* A short word and its few ids fit an entry of the table. Any other word's text and ids go in a
+ * ring, which its entry points into until the ring has come round. */
 #include "readers/tokenizers/bpe_words.h"
 
 #include <endian.h>
@@ -10,40 +12,40 @@
 #include "readers/tokenizers/bpe.h"
 
 enum {
+    SET_BITS = 17, /* a set is two entries, the newer first, in one cache line */
     SHORT_BYTES = 15,
-    SHORT_IDS = 4,
-    SHORT_SET_BITS = 16, /* a set is two entries, the newer first, in one cache line */
+    FEW_IDS = 4,
     COUNT_SHIFT = 24,
-    LONG_BYTES = 46,
-    LONG_IDS = 20,
-    LONG_BITS = 14,
+    IN_RING = -1,
+    LONGEST = 250, /* that is cached */
+    RING_SIZE = 2 << 20,
+    MOST_IN_RING = LONGEST + LONGEST * sizeof(int32_t),
 };
 
-typedef struct short_key {
-    uint64_t low, high; /* the bytes, then zeros, and the size in the last byte */
-} short_key;
+/* A short word's bytes and then zeros, or a long one's hash. The last byte is the size. */
+typedef struct word_key {
+    uint64_t low, high;
+} word_key;
 
-typedef struct usp_short_entry {
-    short_key key;
-    int32_t ids[SHORT_IDS]; /* the last has their number in its top byte */
-} short_entry;
-
-typedef struct usp_long_entry {
-    uint8_t size, count, text[LONG_BYTES];
-    int32_t ids[LONG_IDS];
-} long_entry;
+typedef struct usp_word_entry {
+    word_key key;
+    union {
+        int32_t ids[FEW_IDS]; /* the last has their number in its top byte, or is IN_RING */
+        struct {
+            uint64_t place; /* what `ring_used` was */
+            uint32_t count;
+        };
+    };
+} entry;
 
 bool usp_bpe_words_init(usp_bpe_words *words, const usp_vocab *vocab)
 {
-    size_t short_size = 2 * sizeof(short_entry) << SHORT_SET_BITS;
+    size_t table_size = 2 * sizeof(entry) << SET_BITS;
     *words = (usp_bpe_words){ .vocab = vocab };
-    uint8_t *memory =
-        usp_bpe_table_new(short_size + (sizeof(long_entry) << LONG_BITS), &words->memory);
-    if (!memory)
-        return false;
-    words->short_entries = (short_entry *)memory;
-    words->long_entries = (long_entry *)(memory + short_size);
-    return true;
+    words->entries = usp_bpe_table_new(table_size + RING_SIZE, &words->memory);
+    if (words->entries)
+        words->ring = (uint8_t *)words->entries + table_size;
+    return words->entries != NULL;
 }
 
 void usp_bpe_words_clear(usp_bpe_words *words)
@@ -71,89 +73,104 @@ static int32_t *encode(usp_bpe_words *words, const uint8_t *text, size_t size, i
     return usp_merges_apply(&bpe->merges, ids, &count, &words->room) ? ids + count : NULL;
 }
 
-static long_entry *long_entry_of(const usp_bpe_words *words, const uint8_t *text, size_t size)
+static inline bool same(word_key a, word_key b)
 {
-    return &words->long_entries[XXH3_64bits(text, size) >> (64 - LONG_BITS)];
+    return ((a.low ^ b.low) | (a.high ^ b.high)) == 0;
 }
 
-/* A word that is not among the short entries. `set` is where it would be, if it is short. */
+static void put_in_ring(usp_bpe_words *words, entry *to, const uint8_t *text, size_t size,
+                        const int32_t *ids, size_t count)
+{
+    if (RING_SIZE - words->ring_used % RING_SIZE < MOST_IN_RING)
+        words->ring_used += RING_SIZE - words->ring_used % RING_SIZE;
+    uint8_t *at = words->ring + words->ring_used % RING_SIZE;
+    to->place = words->ring_used;
+    to->count = (uint32_t)count;
+    to->ids[FEW_IDS - 1] = IN_RING;
+    memcpy(at, text, size);
+    memcpy(at + size, ids, count * sizeof *ids);
+    words->ring_used += size + count * sizeof *ids;
+}
+
+/* A word whose ids are not in its set. */
 static __attribute__((noinline)) int32_t *encode_rare(usp_bpe_words *words, const uint8_t *text,
-                                                      size_t size, short_key key, short_entry *set,
+                                                      size_t size, word_key key, entry *set,
                                                       int32_t *ids)
 {
-    if (size > LONG_BYTES)
+    if (size > LONGEST)
         return encode(words, text, size, ids);
-    long_entry *entry = long_entry_of(words, text, size);
-    if (entry->size == size && memcmp(entry->text, text, size) == 0) {
-        memcpy(ids, entry->ids, sizeof entry->ids);
-        return ids + entry->count;
+    entry *own = set + !same(set->key, key);
+    bool known = same(own->key, key);
+    if (known && words->ring_used - own->place <= RING_SIZE) {
+        const uint8_t *at = words->ring + own->place % RING_SIZE;
+        if (size <= SHORT_BYTES || memcmp(at, text, size) == 0) {
+            memcpy(ids, at + size, own->count * sizeof *ids);
+            return ids + own->count;
+        }
     }
     int32_t *end = encode(words, text, size, ids);
-    if (!end || end - ids > LONG_IDS)
-        return end;
-    if (size <= SHORT_BYTES && end - ids <= SHORT_IDS) {
-        memset(end, 0, sizeof set->ids);
+    if (!end)
+        return NULL;
+    if (!known) {
         set[1] = set[0];
-        set->key = key;
-        memcpy(set->ids, ids, sizeof set->ids);
-        set->ids[SHORT_IDS - 1] |= (int32_t)(end - ids) << COUNT_SHIFT;
+        own = set;
+        own->key = key;
+    }
+    if (size <= SHORT_BYTES && end - ids <= FEW_IDS) {
+        memset(end, 0, sizeof own->ids);
+        memcpy(own->ids, ids, sizeof own->ids);
+        own->ids[FEW_IDS - 1] |= (int32_t)(end - ids) << COUNT_SHIFT;
     } else {
-        entry->size = (uint8_t)size;
-        entry->count = (uint8_t)(end - ids);
-        memcpy(entry->text, text, sizeof entry->text);
-        memcpy(entry->ids, ids, sizeof entry->ids);
+        put_in_ring(words, own, text, size, ids, (size_t)(end - ids));
     }
     return end;
 }
 
-/* Any longer word gets a size that no entry has. */
-static inline short_key key_of(const uint8_t *text, size_t size)
+static __attribute__((noinline)) word_key long_key(const uint8_t *text, size_t size)
 {
-    static const uint8_t masks[2 * sizeof(short_key)] = { 255, 255, 255, 255, 255, 255, 255, 255,
-                                                          255, 255, 255, 255, 255, 255, 255, 255 };
-    short_key key, mask;
-    size = size <= SHORT_BYTES ? size : SHORT_BYTES + 1;
+    size = size <= LONGEST ? size : LONGEST + 1; /* which no entry has */
+    return (word_key){ XXH3_64bits(text, size), htole64((uint64_t)size << 56) };
+}
+
+static inline word_key key_of(const uint8_t *text, size_t size)
+{
+    static const uint8_t masks[2 * sizeof(word_key)] = { 255, 255, 255, 255, 255, 255, 255, 255,
+                                                         255, 255, 255, 255, 255, 255, 255, 255 };
+    if (__builtin_expect(size > SHORT_BYTES, 0))
+        return long_key(text, size);
+    word_key key, mask;
     memcpy(&key, text, sizeof key);
     memcpy(&mask, masks + sizeof mask - size, sizeof mask);
-    return (short_key){ key.low & mask.low,
-                        (key.high & mask.high) | htole64((uint64_t)size << 56) };
+    return (word_key){ key.low & mask.low, (key.high & mask.high) | htole64((uint64_t)size << 56) };
 }
 
-static inline short_entry *set_of(short_entry *entries, short_key key)
+static inline entry *set_of(entry *entries, word_key key)
 {
-    uint64_t hash =
-        (key.low ^ (key.high * 0xC2B2AE3D27D4EB4F >> 7) ^ key.high) * 0x9E3779B97F4A7C15;
-    return entries + 2 * (hash >> (64 - SHORT_SET_BITS));
-}
-
-static inline uint64_t difference(short_key a, short_key b)
-{
-    return (a.low ^ b.low) | (a.high ^ b.high);
+    uint64_t hash = (key.low ^ key.high * 0xC2B2AE3D27D4EB4F) * 0x9E3779B97F4A7C15;
+    return entries + 2 * (hash >> (64 - SET_BITS));
 }
 
 int32_t *usp_bpe_words_encode(usp_bpe_words *words, const uint8_t *text, size_t at,
                               const uint32_t *ends, size_t count, int32_t *ids)
 {
     /* The entries are fetched together, so that their waits for memory overlap. */
-    short_key keys[USP_SPLIT_ROOM];
-    short_entry *sets[USP_SPLIT_ROOM], *entries = words->short_entries;
+    word_key keys[USP_SPLIT_ROOM];
+    entry *sets[USP_SPLIT_ROOM], *entries = words->entries;
     for (size_t i = 0, from = at; i < count; from = ends[i++]) {
-        short_key key = keys[i] = key_of(text + from, ends[i] - from);
+        word_key key = keys[i] = key_of(text + from, ends[i] - from);
         __builtin_prefetch(sets[i] = set_of(entries, key));
     }
     for (size_t i = 0; i < count; i++) {
-        short_key key = keys[i];
-        short_entry *set = sets[i];
-        const short_entry *entry = set + (difference(set->key, key) != 0);
-        if (__builtin_expect(difference(entry->key, key) != 0, 0)) {
+        const entry *own = sets[i] + !same(sets[i]->key, keys[i]);
+        int32_t last = own->ids[FEW_IDS - 1];
+        if (__builtin_expect(!same(own->key, keys[i]) || last == IN_RING, 0)) {
             size_t from = i ? ends[i - 1] : at;
-            if (!(ids = encode_rare(words, text + from, ends[i] - from, key, set, ids)))
+            if (!(ids = encode_rare(words, text + from, ends[i] - from, keys[i], sets[i], ids)))
                 return NULL;
             continue;
         }
-        int32_t last = entry->ids[SHORT_IDS - 1];
-        memcpy(ids, entry->ids, sizeof entry->ids);
-        ids[SHORT_IDS - 1] = last & ((1 << COUNT_SHIFT) - 1);
+        memcpy(ids, own->ids, sizeof own->ids);
+        ids[FEW_IDS - 1] = last & ((1 << COUNT_SHIFT) - 1);
         ids += last >> COUNT_SHIFT;
     }
     return ids;

@@ -7,9 +7,10 @@
 typedef struct usp_bpe_words {
     const usp_vocab *vocab;
     void *memory;
-    struct usp_short_entry *short_entries;
-    struct usp_long_entry *long_entries;
-    usp_buffer room; /* for merging a long word */
+    struct usp_word_entry *entries;
+    uint8_t *ring;
+    uint64_t ring_used; /* ever */
+    usp_buffer room;    /* for merging a long word */
 } usp_bpe_words;
 
 /* False when out of memory. Clear it in either case. */

@@ -195,7 +195,7 @@ static void test_words_are_merged_by_rank_and_then_from_the_left(void **state)
         assert_ok(usp_vocab_load_bpe(write_model(&m, BYTE_LEVEL, "[]"), &vocab, &test_err));
         usp_tokenizer tokenizer = { .kind = USP_TOKENS_BPE, .vocab = vocab };
         assert_true(usp_tokenizer_init(&tokenizer));
-        check_words(&rng, &m, &tokenizer, seed ? 1000 : 60000); /* the first evicts entries */
+        check_words(&rng, &m, &tokenizer, seed ? 1000 : 60000); /* the first fills the ring */
         usp_tokenizer_clear(&tokenizer);
         usp_vocab_free(vocab);
     }
