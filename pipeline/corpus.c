@@ -43,7 +43,7 @@ static usp_status look_inside(const usp_corpus *corpus, usp_input *input, int fd
     usp_codec codec = USP_CODEC_PLAIN;
     usp_status st = hash_before(input->path, fd, usp_head_size(input->size), &input->head, err);
     if (st == USP_OK && usp_tokens_are_flat(corpus->recipe->options.tokens))
-        st = usp_token_file_look(corpus->recipe, input, fd, &codec, err);
+        st = usp_token_file_look(corpus, input, fd, &codec, err);
     else if (st == USP_OK)
         st = usp_codec_sniff(input->path, fd, input->size, &codec, err);
     input->plain = codec == USP_CODEC_PLAIN && !corpus->recipe->conversion;
@@ -152,6 +152,8 @@ static usp_status build(const usp_recipe *recipe, char *const *names, size_t cou
         corpus->warned && corpus->inputs && corpus->plain && corpus->others && corpus->first_block
             ? USP_OK
             : usp_no_memory(err);
+    if (st == USP_OK && old)
+        corpus->warned->of_width = old->warned->of_width;
     for (size_t i = 0; st == USP_OK && i < count; i++) {
         usp_input *input = &corpus->inputs[corpus->count++];
         input->path = strdup(old ? old->inputs[i].path : names[i]);

@@ -28,7 +28,7 @@ typedef struct usp_input {
 
 /* What has been said once. Only the consumer's thread touches it. */
 typedef struct usp_warned {
-    bool of_shuffle, of_skips;
+    bool of_shuffle, of_skips, of_width;
     int of_empty_shards;
     bool of_cr[]; /* per file */
 } usp_warned;

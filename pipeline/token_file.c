@@ -41,7 +41,20 @@ static usp_status decode_head(const usp_input *input, int fd, uint8_t *head, siz
     return st == USP_END ? USP_OK : st;
 }
 
-usp_status usp_token_file_look(const usp_recipe *recipe, usp_input *input, int fd, usp_codec *codec,
+/* Nothing in a file of bare ids says their width, and a wrong one reads without an error. */
+static void warn_of_width(const usp_corpus *corpus, const usp_input *input, const uint8_t *head,
+                          size_t size)
+{
+    const char *doubt =
+        corpus->warned->of_width ? NULL : usp_flat_doubt_width(&input->flat, head, size);
+    if (!doubt)
+        return;
+    corpus->warned->of_width = true;
+    usp_warn(corpus->recipe, "%s: %s than uint%d; check that --tokens names the file's width",
+             input->path, doubt, 8 * input->flat.width);
+}
+
+usp_status usp_token_file_look(const usp_corpus *corpus, usp_input *input, int fd, usp_codec *codec,
                                usp_error *err)
 {
     uint8_t head[USP_NPY_LONGEST_HEADER];
@@ -56,11 +69,14 @@ usp_status usp_token_file_look(const usp_recipe *recipe, usp_input *input, int f
     usp_error damage;
     bool plain = *codec == USP_CODEC_PLAIN;
     usp_status decoded = plain ? USP_OK : decode_head(input, fd, head, &size, &damage);
-    st = describe(recipe, input, head, size, err);
+    st = describe(corpus->recipe, input, head, size, err);
     if (decoded != USP_OK && (st != USP_OK || decoded != USP_EDATA))
         return usp_repeat(err, &damage);
-    return st == USP_OK && plain ? usp_flat_check_size(&input->flat, (uint64_t)input->size, err)
-                                 : st;
+    if (st == USP_OK && plain)
+        st = usp_flat_check_size(&input->flat, (uint64_t)input->size, err);
+    if (st == USP_OK)
+        warn_of_width(corpus, input, head, size);
+    return st;
 }
 
 usp_status usp_token_pipe_look(const usp_recipe *recipe, usp_input *input, usp_error *err)

@@ -31,6 +31,10 @@ static usp_status read_source(usp_view *view, uint8_t *to, size_t capacity, size
     if (flat && (st == USP_END || (st == USP_OK && flat->end && flat->end == view->end)) &&
         usp_flat_check_size(flat, view->end + (st == USP_OK), &view->failure) != USP_OK)
         return USP_EDATA;
+    if (flat && st == USP_OK && !view->offset && view->end < sizeof USP_NPY_MAGIC &&
+        usp_flat_check_start(flat, usp_view_at(view, 0), view->end + *size, &view->failure) !=
+            USP_OK)
+        return USP_EDATA;
     if (st == USP_OK && !usp_point_trail_add(&cutter->points, usp_source_point(cutter->source)))
         return USP_ENOMEM;
     return st;

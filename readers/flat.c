@@ -5,7 +5,7 @@
 
 #include "src/core/error.h"
 
-enum { MAGIC_SIZE = sizeof USP_NPY_MAGIC - 1 };
+enum { MAGIC_SIZE = sizeof USP_NPY_MAGIC - 1, FEWEST_PAIRS = 16 };
 
 /* What follows a key of the header, which is a Python dict; "" if there is none. */
 static const char *value_of(const char *header, const char *key)
@@ -86,6 +86,37 @@ usp_status usp_flat_describe(usp_flat *flat, int64_t tokens, const uint8_t *head
                         flat->name);
     flat->width = tokens == USP_TOKENS_UINT16 ? 2 : 4;
     return npy ? take_header(flat, head, size, err) : USP_OK;
+}
+
+usp_status usp_flat_check_start(const usp_flat *flat, const uint8_t *head, size_t size,
+                                usp_error *err)
+{
+    if (flat->begin || size < MAGIC_SIZE || memcmp(head, USP_NPY_MAGIC, MAGIC_SIZE) != 0)
+        return USP_OK;
+    return usp_fail(err, USP_EDATA,
+                    "%s: this is a .npy file; read it with --tokens npy, and not from a pipe",
+                    flat->name);
+}
+
+const char *usp_flat_doubt_width(const usp_flat *flat, const uint8_t *head, size_t size)
+{
+    /* Few vocabularies pass 2^18 entries, which bounds the upper half of an id. */
+    const uint32_t most_upper = flat->width == 2 ? 3 : 0, most_id = 1 << 20;
+    size_t pairs = flat->begin ? 0 : size / 2 / flat->width, split = 0, joined = 0;
+    bool all_small = true;
+    for (size_t i = 0; i < pairs; i++) {
+        uint32_t lower = 0, upper = 0;
+        memcpy(&lower, head + 2 * i * flat->width, flat->width);
+        memcpy(&upper, head + (2 * i + 1) * flat->width, flat->width);
+        all_small &= upper <= most_upper;
+        split += lower > most_upper;
+        joined += lower > most_id;
+    }
+    if (pairs < FEWEST_PAIRS)
+        return NULL;
+    if (all_small && split > pairs / 2)
+        return "every second id is 0 or close to it, as if the ids were wider";
+    return joined > pairs / 2 ? "most ids are over a million, as if they were narrower" : NULL;
 }
 
 usp_status usp_flat_check_size(const usp_flat *flat, uint64_t size, usp_error *err)

@@ -30,6 +30,13 @@ static inline bool usp_tokens_are_flat(int64_t tokens)
 usp_status usp_flat_describe(usp_flat *flat, int64_t tokens, const uint8_t *head, size_t size,
                              usp_error *err);
 
+/* USP_EDATA if bare ids begin like a .npy file. For a pipe, whose start is seen only when read. */
+usp_status usp_flat_check_start(const usp_flat *flat, const uint8_t *head, size_t size,
+                                usp_error *err);
+
+/* Why a file of bare ids that begins so seems to have another width, or NULL. */
+const char *usp_flat_doubt_width(const usp_flat *flat, const uint8_t *head, size_t size);
+
 /* USP_EDATA unless the file may end after so many decoded bytes. */
 usp_status usp_flat_check_size(const usp_flat *flat, uint64_t size, usp_error *err);
 

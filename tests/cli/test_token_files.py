@@ -4,7 +4,7 @@ import io
 
 import numpy as np
 import pytest
-from harness import batches, fails, records, write
+from harness import batches, compress, fails, records, run, write
 
 IDS = [5, 6, 99, 99, 7, 99, 8, 9]
 END = ["--end-token", 99]
@@ -81,3 +81,29 @@ def test_bad_files(tmp_path, codec, data, tokens, cause):
 )
 def test_wrong_usage(tmp_path, flags, cause):
     fails("batch", write(tmp_path / "f", b""), "--tokens", "uint16", *flags, status=2, says=[cause])
+
+
+@pytest.mark.parametrize("codec", ["plain", "gzip"])
+def test_an_npy_header_in_a_pipe_is_not_taken_for_ids(codec):
+    job = ["batch", "-", "--tokens", "uint16", *END]
+    done = fails(*job, input=compress(saved(IDS), codec), says=["-: this is a .npy file"])
+    assert not done.stdout
+
+
+@pytest.mark.parametrize(
+    ("stored", "most", "named", "doubt"),
+    [
+        ("<u4", 200_000, "uint16", "wider than uint16"),
+        ("<i8", 50_000, "uint32", "wider than uint32"),
+        ("<u2", 128, "uint32", "narrower than uint32"),
+        ("<u2", 4, "uint16", None),
+        ("<u2", 65_536, "uint16", None),
+        ("<u4", 2, "uint32", None),
+        ("<u4", 260_000, "uint32", None),
+    ],
+)
+def test_a_wrong_width_is_warned_of_once(tmp_path, stored, most, named, doubt):
+    data = np.random.default_rng(2).integers(0, most, 4000).astype(stored).tobytes()
+    files = write(tmp_path / "a", data, "zstd"), write(tmp_path / "b", data)
+    *warnings, _ = run("batch", *files, "--tokens", named, *END).stderr.splitlines()
+    assert [f"{files[0]}: " in line and doubt in line for line in warnings] == [True] * bool(doubt)
