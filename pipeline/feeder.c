@@ -228,11 +228,16 @@ static void skip(usp_feeder *feeder, const usp_fault *fault)
 static usp_status end_epoch(usp_feeder *feeder, usp_error *err)
 {
     const usp_corpus *corpus = feeder->corpus;
-    int64_t shards = corpus->recipe->options.shards;
+    const usp_options *options = &corpus->recipe->options;
+    int64_t shards = options->shards;
     feeder->empty_epochs = feeder->epoch_had_sequence ? 0 : feeder->empty_epochs + 1;
     feeder->epoch_had_sequence = false;
     if (feeder->empty_epochs && feeder->skips_in_a_row)
         warn_of_skips(feeder);
+    else if (feeder->empty_epochs && shards == 1 && options->targets &&
+             options->tokens == USP_TOKENS_FLOATS)
+        usp_warn(corpus->recipe, "no series has the two steps that --targets needs; if each line "
+                                 "is one step, use --split paragraph, file or a size");
     feeder->skips_in_a_row = 0;
     if (feeder->empty_epochs && shards > 1 && !feeder->warned_of_empty) {
         feeder->warned_of_empty = true;

@@ -71,3 +71,10 @@ def test_peek_shows_the_first_values_of_each_step(tmp_path):
 
 def test_only_floats_have_values(tmp_path):
     fails("batch", write(tmp_path / "f", "1"), "--values", 2, status=2, says=["--tokens floats"])
+
+
+def test_lines_of_one_step_do_not_vanish_without_a_word(tmp_path):
+    job = ["batch", write(tmp_path / "f", "1 2 3\n4 5 6\n"), *WIDE, "--targets"]
+    assert run(*job, "--epochs", 0).stderr.count("if each line is one step, use --split") == 1
+    for _ in range(2):
+        assert "warning" not in run(*job, "--split", "file", "--state", tmp_path / "s").stderr
