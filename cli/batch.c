@@ -3,6 +3,7 @@
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>
+#include <strings.h>
 #include <unistd.h>
 #include <unspool/checkpoint.h>
 
@@ -223,6 +224,12 @@ static usp_status run_into_files(const cli_args *args, usp_error *err)
     to.resume_from = args->values[FLAG_RESUME_FROM];
     to.format_name = args->values[FLAG_FORMAT];
     if (strcmp(to.format_name, "jsonl") == 0) {
+        const char *suffix = strrchr(to.output, '.');
+        if (suffix && strcasecmp(suffix, ".npy") == 0)
+            return usp_error_set(err, USP_EINVAL,
+                                 "%s would hold JSON Lines; for arrays use --format npy -o DIR, or "
+                                 "`unspool encode`",
+                                 to.output);
         to.format = USP_EXPORT_CUSTOM;
         to.render = render_jsonl;
     } else if (strcmp(to.format_name, "npy") != 0) {

@@ -1,6 +1,5 @@
 /* unspool encode: text into a flat token file. */
 #include <string.h>
-#include <unistd.h>
 
 #include "cli/exporting.h"
 
@@ -24,8 +23,6 @@ static usp_status run(cli_args *args, usp_error *err)
     to.state = args->values[FLAG_STATE];
     if (!to.output)
         return usp_error_set(err, USP_EINVAL, "encode needs -o FILE, or -o - for standard output");
-    if (strcmp(to.output, "-") == 0 && isatty(STDOUT_FILENO))
-        return usp_error_set(err, USP_EINVAL, "a token file is not for a terminal: give -o FILE");
 
     const char *dtype = args->values[FLAG_DTYPE];
     if (dtype && strcmp(dtype, "uint16") != 0 && strcmp(dtype, "uint32") != 0)

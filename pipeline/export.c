@@ -226,6 +226,9 @@ static usp_status lock_outputs(usp_exporter *exporter, const char *const *paths,
         st = usp_sink_open(file->path, exporter->to.state != NULL, &file->sink, err);
         if (st == USP_OK && file->dtype && !usp_sink_is_file(file->sink))
             st = usp_fail(err, USP_EINVAL, "%s: an .npy output must be a regular file", file->path);
+        if (st == USP_OK && exporter->to.format == USP_EXPORT_TOKENS &&
+            usp_sink_is_terminal(file->sink))
+            st = usp_fail(err, USP_EINVAL, "a token file is not for a terminal: name a file");
     }
     return st;
 }

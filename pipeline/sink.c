@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <poll.h>
 #include <stdlib.h>
+#include <strings.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -75,6 +76,19 @@ static usp_status lock(const usp_sink *sink, usp_error *err)
     return errno == ENOSYS || errno == EOPNOTSUPP ? USP_OK : cannot_write(sink, err);
 }
 
+/* Other programs go by the name, and would find the file damaged. */
+static usp_status check_name(const char *path, usp_error *err)
+{
+    static const char *const suffixes[] = { ".gz", ".zst", ".lz4", ".xz", ".bz2", ".zip", ".npz" };
+    const char *suffix = strrchr(path, '.');
+    for (size_t i = 0; suffix && i < sizeof suffixes / sizeof *suffixes; i++)
+        if (strcasecmp(suffix, suffixes[i]) == 0)
+            return usp_fail(err, USP_EINVAL,
+                            "%s: the output is not compressed, so its name cannot end in %s", path,
+                            suffix);
+    return USP_OK;
+}
+
 static usp_status open_existing(usp_sink *sink, bool is_stdout, usp_error *err)
 {
     struct stat info = { 0 };
@@ -105,6 +119,8 @@ usp_status usp_sink_open(const char *path, bool resumable, usp_sink **out, usp_e
                         .fd = -1,
                         .resumable = resumable };
     usp_status st = sink->path ? open_existing(sink, is_stdout, err) : usp_no_memory(err);
+    if (st == USP_OK && sink->is_file)
+        st = check_name(path, err);
     if (st == USP_OK)
         *out = sink;
     else
@@ -127,6 +143,11 @@ void usp_sink_free(usp_sink *sink)
 bool usp_sink_is_file(const usp_sink *sink)
 {
     return sink->is_file;
+}
+
+bool usp_sink_is_terminal(const usp_sink *sink)
+{
+    return isatty(sink->fd);
 }
 
 uint64_t usp_sink_size(const usp_sink *sink)

@@ -28,7 +28,8 @@ usp_sink_mark usp_sink_mark_get(usp_parser *in);
 
 /* Locks the file if it exists, and neither makes nor changes it. Unless it must be `resumable`, it
  * may also be a device, a pipe, or "-" for standard output.
- * Errors: USP_EIO, also if another run has the file; USP_EINVAL; USP_ENOMEM. */
+ * Errors: USP_EIO, also if another run has the file; USP_EINVAL, also for the name of a compressed
+ * file; USP_ENOMEM. */
 usp_status usp_sink_open(const char *path, bool resumable, usp_sink **out, usp_error *err);
 
 /* Drops what was not flushed, and the lock. */
@@ -36,6 +37,8 @@ void usp_sink_free(usp_sink *sink);
 
 /* Whether it is a regular file, or will be one. */
 bool usp_sink_is_file(const usp_sink *sink);
+
+bool usp_sink_is_terminal(const usp_sink *sink);
 
 /* Changes nothing. USP_EMISMATCH names a file that is missing, shorter or not the one that was
  * marked; `state` is where the mark came from. */

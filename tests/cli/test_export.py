@@ -1,6 +1,7 @@
 """batch -o and encode: what they write, and that they write it exactly once."""
 
 import os
+import pty
 import random
 import resource
 import shutil
@@ -335,3 +336,27 @@ def test_paths_that_cannot_be_written():
     fails("encode", "in", "-o", "job", says=["job: cannot write: Is a directory"])
     fails("batch", "in", "--format", "npy", "-o", "old", says=["old: cannot make a directory"])
     assert Path("old").read_text() == "kept"
+
+
+@pytest.mark.parametrize(
+    ("command", "name", "cause"),
+    [
+        ("batch", "job/out.npy", "--format npy"),
+        ("batch", "job/out.jsonl.zst", "not compressed"),
+        ("encode", "job/out.npy.GZ", "not compressed"),
+        ("encode", "job/out.npz", "not compressed"),
+        ("cat", "job/out.txt.gz", "not compressed"),
+    ],
+)
+def test_a_name_that_promises_another_format_is_refused(command, name, cause):
+    fails(command, "in", "-o", name, "--state", "job/state", status=2, says=[name, cause])
+    assert not files_in()
+
+
+def test_tokens_do_not_reach_a_terminal_by_any_name():
+    screen, device = pty.openpty()
+    for name in "-", os.ttyname(device):
+        job = ["encode", write("short", "\x1b[2J"), "-o", name]
+        fails(*job, stdout=device, status=2, says=["not for a terminal"])
+    os.close(screen)
+    os.close(device)
