@@ -40,6 +40,13 @@ static void explain_byte(const usp_recipe *recipe, const usp_fault *fault, usp_e
                       fault->byte, fault->at + 1);
 }
 
+static const char *number_advice(const char *text)
+{
+    return strpbrk(text, ",;") && strchr("+-.0123456789", text[0])
+               ? "write numbers with white space between them and no commas"
+               : "use --skip-header for a header";
+}
+
 void usp_fault_explain(const usp_recipe *recipe, const usp_records *records, const usp_fault *fault,
                        usp_error *cause)
 {
@@ -81,6 +88,10 @@ void usp_fault_explain(const usp_recipe *recipe, const usp_records *records, con
             cause, USP_ERECORD,
             "not a JSON object; --field needs one object on each line, as `jq -c` writes");
         break;
+    case USP_FAULT_JSON_BOM:
+        usp_error_set(cause, USP_ERECORD,
+                      "a byte order mark starts the line, as where files were joined; remove it");
+        break;
     case USP_FAULT_JSON_BROKEN:
         usp_error_set(cause, USP_ERECORD, "invalid JSON at byte %u of the line; mend that",
                       fault->at + 1);
@@ -94,8 +105,9 @@ void usp_fault_explain(const usp_recipe *recipe, const usp_records *records, con
         usp_error_set(cause, USP_ERECORD, "JSON nested over %d deep; flatten it", USP_JSON_DEEPEST);
         break;
     case USP_FAULT_JSON_MISSING:
-        usp_error_set(cause, USP_ERECORD, "no field '%s'; name another --field",
-                      recipe->options.field);
+        usp_error_set(cause, USP_ERECORD, "no field '%s'; name another --field%s",
+                      recipe->options.field,
+                      strchr(recipe->options.field, '.') ? " (a dot in a key is \\.)" : "");
         break;
     case USP_FAULT_JSON_NOT_STRING:
         usp_error_set(cause, USP_ERECORD, "the field '%s' is not a string; name another --field",
@@ -122,9 +134,10 @@ void usp_fault_explain(const usp_recipe *recipe, const usp_records *records, con
                       "file's width");
         break;
     default:
-        usp_error_set(cause, USP_ERECORD, "'%s' is not %s; use --skip-header for a header", text,
+        usp_error_set(cause, USP_ERECORD, "'%s' is not %s; %s", text,
                       fault->kind == USP_FAULT_NOT_INT ? "an integer that fits 32 bits"
-                                                       : "a finite decimal number");
+                                                       : "a finite decimal number",
+                      number_advice(text));
     }
 }
 

@@ -228,7 +228,7 @@ INLINE usp_fault_kind walk(search *job, run_length *run)
     scanner *s = &job->scan;
     uint8_t closers[USP_JSON_DEEPEST + 1];
     if (next_mark(s) != '{')
-        return USP_FAULT_JSON_NOT_OBJECT;
+        return pass_word(s, "\xEF\xBB\xBF") ? USP_FAULT_JSON_BOM : USP_FAULT_JSON_NOT_OBJECT;
     for (;;) {
         uint8_t mark = next_mark(s);
         bool opens = mark == '{' || mark == '[';

@@ -21,6 +21,7 @@ typedef enum usp_fault_kind {
     USP_FAULT_NO_MEMORY,
     /* Found before a tokenizer has the text. */
     USP_FAULT_JSON_NOT_OBJECT,
+    USP_FAULT_JSON_BOM,
     USP_FAULT_JSON_BROKEN,
     USP_FAULT_JSON_CUT,
     USP_FAULT_JSON_DEEP,

@@ -34,6 +34,7 @@ def test_escapes_are_decoded_before_words_are_counted(tmp_path):
     ("line", "cause"),
     [
         ('[{"t": "x"}]', "not a JSON object"),
+        ('\ufeff{"t": "x"}', "byte order mark"),
         ('{"t": "x",}', "invalid JSON at byte 11"),
         ('{"t": "x\ty"}', "invalid JSON at byte 9"),
         ('{"t": "x', "ends inside"),
@@ -42,7 +43,7 @@ def test_escapes_are_decoded_before_words_are_counted(tmp_path):
         ('{"t": "x", "u": ' + "[" * 100_000, "over 1024 deep"),
         ('{"t": "\\ud83d"}', "half a surrogate pair"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 @pytest.mark.parametrize("flags", [[], ["--shuffle"]])
 def test_a_bad_line_is_named_and_can_be_skipped(tmp_path, line, cause, flags):
@@ -73,3 +74,7 @@ def test_replace_mends_escapes_and_bytes_and_resumes(tmp_path):
 )
 def test_wrong_usage(tmp_path, flags):
     fails("batch", write(tmp_path / "f", "{}"), "--field", "t", *flags, status=2, says=["--field"])
+
+
+def test_a_key_with_a_dot_is_explained(tmp_path):
+    fails("batch", write(tmp_path / "f", '{"a.b": "x"}'), "--field", "a.b", says=[r"key is \.)"])

@@ -78,3 +78,11 @@ def test_lines_of_one_step_do_not_vanish_without_a_word(tmp_path):
     assert run(*job, "--epochs", 0).stderr.count("if each line is one step, use --split") == 1
     for _ in range(2):
         assert "warning" not in run(*job, "--split", "file", "--state", tmp_path / "s").stderr
+
+
+@pytest.mark.parametrize(
+    ("line", "advice"),
+    [("1,2,3", "white space"), ("-1,5;2;3", "white space"), ("x,y,z", "--skip-header")],
+)
+def test_a_table_from_a_spreadsheet_is_explained(tmp_path, line, advice):
+    fails("batch", write(tmp_path / "f", line), *WIDE, says=["f:1: ", advice])

@@ -120,7 +120,7 @@ static void mutate(test_rng *rng)
 static bool is_about_syntax(usp_fault_kind kind)
 {
     return kind == USP_FAULT_JSON_BROKEN || kind == USP_FAULT_JSON_CUT ||
-           kind == USP_FAULT_JSON_NOT_OBJECT;
+           kind == USP_FAULT_JSON_NOT_OBJECT || kind == USP_FAULT_JSON_BOM;
 }
 
 static bool agrees(const json_t *root, const char *first, const char *second, const char *name,
