@@ -178,7 +178,7 @@ static void report_totals(const cat_job *job)
 
 static usp_status run_job(cat_job *job, usp_error *err)
 {
-    usp_error stop = { USP_OK };
+    usp_error stop = { .status = USP_OK };
     usp_status st = copy(job, &stop, err);
     report_status("");
     if (st == USP_OK && job->options.state)

@@ -425,9 +425,11 @@ static usp_status run_once(usp_survey *survey, usp_error *err)
 
 usp_status usp_survey_run(usp_survey *survey, usp_error *err)
 {
-    /* A file may go between being listed and being looked at. */
+    /* Between being listed and being looked at, a file may go, or be rotated and so seem replaced.
+     */
     usp_status st = USP_ENOTFOUND;
-    for (int tries = 0; st == USP_ENOTFOUND && tries < 8; tries++)
+    for (int tries = 0; (st == USP_ENOTFOUND && tries < 8) || (st == USP_EMISMATCH && tries < 2);
+         tries++)
         st = run_once(survey, err);
     return st;
 }
