@@ -93,7 +93,7 @@ usp_status usp_unseal_file(const usp_format *format, const char *path, usp_buffe
     uint8_t magic[MAGIC], *data = NULL;
     size_t size = (size_t)stored;
     if (stored < 0)
-        st = usp_fail(err, USP_EIO, "%s: a %s must be a regular file", path, format->kind);
+        st = usp_fail(err, USP_EIO, "%s: the %s must be a regular file", path, format->kind);
     if (st == USP_OK)
         st = usp_file_read_at(path, fd, magic, size < MAGIC ? size : MAGIC, 0, err);
     if (st == USP_OK)
