@@ -1,9 +1,10 @@
 #include "cli/cat_format.h"
 
-#include <jansson.h>
+#include <resolv.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "cli/json_text.h"
 #include "cli/numbers.h"
 
 /* Room at the end for `size` more bytes, or NULL. */
@@ -49,16 +50,11 @@ static void put_for_terminal(cat_format *out, const char *text, size_t size)
 
 static void put_base64(cat_format *out, const char *text, size_t size)
 {
-    static const char digits[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
-    const uint8_t *from = (const uint8_t *)text;
-    char *to = reserve(out, size / 3 * 4 + 4);
-    for (size_t i = 0; to && i < size; i += 3, to += 4, out->size += 4) {
-        size_t left = size - i;
-        uint32_t bits = (uint32_t)from[i] << 16 | (left > 1 ? (uint32_t)from[i + 1] << 8 : 0) |
-                        (left > 2 ? from[i + 2] : 0);
-        memset(to, '=', 4);
-        for (size_t k = 0; k < 4 && k <= left; k++)
-            to[k] = digits[bits >> (18 - 6 * k) & 63];
+    size_t length = (size + 2) / 3 * 4; /* may not fit the int that b64_ntop() returns */
+    char *to = reserve(out, length + 1);
+    if (to) {
+        (void)b64_ntop((const unsigned char *)text, size, to, length + 1);
+        out->size += length;
     }
 }
 
@@ -71,25 +67,29 @@ static int put_piece(const char *text, size_t size, void *out)
 /* Takes the string. */
 static void put_json(cat_format *out, json_t *string)
 {
-    size_t flags = JSON_ENCODE_ANY | (out->terminal ? JSON_ENSURE_ASCII : 0);
-    out->failed |= json_dump_callback(string, put_piece, out, flags) != 0;
-    json_decref(string);
+    if (out->terminal) {
+        char *text = json_text_dump(string, 0);
+        out->failed |= !text;
+        if (text)
+            put(out, text, strlen(text));
+        free(text);
+    } else {
+        out->failed |= json_dump_callback(string, put_piece, out, JSON_ENCODE_ANY) != 0;
+        json_decref(string);
+    }
 }
 
 /* What the keys of a chunk start with: the path as text that stays on its line and in its column,
  * or as a JSON string without its closing quote. */
 static void put_key_start(cat_format *out, const char *path)
 {
-    json_t *string = out->kind == CAT_JSONL ? json_string(path) : NULL;
-    if (!string)
+    if (out->kind == CAT_JSONL) {
+        PUT(out, "{\"key\":");
+        put_json(out, json_text_of_path(path, strlen(path)));
+        out->size -= !out->failed;
+    } else {
         put_escaped(out, path, strlen(path));
-    if (out->kind != CAT_JSONL || out->failed)
-        return;
-    string = string ? string : json_stringn(out->data, out->size);
-    out->size = 0;
-    PUT(out, "{\"key\":");
-    put_json(out, string);
-    out->size -= !out->failed;
+    }
 }
 
 static void put_key(cat_format *out, size_t start_size, uint64_t number)

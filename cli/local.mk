@@ -23,6 +23,6 @@ cli_sources = \
 	cli/vocab.c
 
 unspool_SOURCES = $(cli_sources) cli/hand_over.c
-unspool_LDADD = libstream.la $(JSON_LIBS)
+unspool_LDADD = libstream.la $(JSON_LIBS) -lresolv
 unspool_learn_SOURCES = $(cli_sources) cli/eval.c cli/sample.c cli/train.c
-unspool_learn_LDADD = libgraph.la libstream.la $(BLAS_LIBS)
+unspool_learn_LDADD = libgraph.la libstream.la $(BLAS_LIBS) -lresolv

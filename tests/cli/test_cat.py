@@ -96,18 +96,21 @@ def test_an_odd_path_stays_in_its_column():
 
 @pytest.mark.parametrize(
     ("form", "shown"),
-    [("text", b"\\x1b[2J\ta\\u009b\r\n"), ("jsonl", b'"\\u001B[2J\\ta\\u009B"}\r\n')],
+    [
+        ("text", b"in\\x7f:1\t\\x1b[2J\ta\\u009b\\x7f\r\n"),
+        ("jsonl", b'{"key":"in\\u007f:1","text":"\\u001B[2J\\ta\\u009B\\u007f"}\r\n'),
+    ],
 )
 def test_a_terminal_gets_no_control_characters(form, shown):
     ours, theirs = pty.openpty()
-    cat(write("in", "\x1b[2J\ta\x9b\n"), "--format", form, stdout=theirs)
+    cat(write("in\x7f", "\x1b[2J\ta\x9b\x7f\n"), "--keys", "--format", form, stdout=theirs)
     seen = b""
     while not seen.endswith(b"\n"):
         seen += os.read(ours, 100)
     assert seen.endswith(shown)
     os.close(ours)
     os.close(theirs)
-    assert cat("in") == "\x1b[2J\ta\x9b\n".encode()
+    assert cat("in\x7f") == "\x1b[2J\ta\x9b\x7f\n".encode()
 
 
 @pytest.mark.parametrize("split", ["line", "paragraph", "1K"])
