@@ -55,12 +55,12 @@ static uint64_t least(uint64_t a, uint64_t b)
     return a < b ? a : b;
 }
 
-static bool in_memory(const usp_storaged *file, uint64_t offset, uint64_t size)
+static bool in_memory(const usp_stored *file, uint64_t offset, uint64_t size)
 {
     return file->size && offset >= file->offset && offset + size <= file->offset + file->size;
 }
 
-static usp_status hash_page(const usp_storaged *file, uint64_t offset, uint64_t size, uint32_t *out,
+static usp_status hash_page(const usp_stored *file, uint64_t offset, uint64_t size, uint32_t *out,
                             usp_error *err)
 {
     uint8_t page[USP_PAGE];
@@ -72,13 +72,13 @@ static usp_status hash_page(const usp_storaged *file, uint64_t offset, uint64_t 
     return st;
 }
 
-usp_status usp_print_head(const usp_storaged *file, uint64_t size, uint32_t *out, usp_error *err)
+usp_status usp_print_head(const usp_stored *file, uint64_t size, uint32_t *out, usp_error *err)
 {
     return hash_page(file, 0, least(size, USP_PAGE), out, err);
 }
 
 /* Needs the size, and the head if `keep_head`. */
-static usp_status hash_ends(usp_print *print, const usp_storaged *file, bool keep_head,
+static usp_status hash_ends(usp_print *print, const usp_stored *file, bool keep_head,
                             usp_error *err)
 {
     usp_status st = keep_head ? USP_OK : usp_print_head(file, print->size, &print->head, err);
@@ -88,7 +88,7 @@ static usp_status hash_ends(usp_print *print, const usp_storaged *file, bool kee
     return st;
 }
 
-static usp_status hash_pages(const usp_storaged *file, uint64_t at, uint64_t end, uint64_t *chain,
+static usp_status hash_pages(const usp_stored *file, uint64_t at, uint64_t end, uint64_t *chain,
                              usp_error *err)
 {
     uint8_t scratch[STRIDE];
@@ -114,8 +114,7 @@ static usp_status hash_pages(const usp_storaged *file, uint64_t at, uint64_t end
     return USP_OK;
 }
 
-usp_status usp_print_extend(usp_print *print, const usp_storaged *file, uint64_t size,
-                            usp_error *err)
+usp_status usp_print_extend(usp_print *print, const usp_stored *file, uint64_t size, usp_error *err)
 {
     if (size <= print->size)
         return USP_OK;
@@ -129,8 +128,8 @@ usp_status usp_print_extend(usp_print *print, const usp_storaged *file, uint64_t
     return st;
 }
 
-usp_status usp_print_check(const usp_print *print, const usp_storaged *file, bool in_full,
-                           bool *same, usp_error *err)
+usp_status usp_print_check(const usp_print *print, const usp_stored *file, bool in_full, bool *same,
+                           usp_error *err)
 {
     usp_print now = { .size = print->size };
     usp_status st = print->size ? hash_ends(&now, file, false, err) : USP_OK;

@@ -38,24 +38,24 @@ typedef struct usp_print {
     uint32_t head, tail; /* of the first and the last USP_PAGE bytes */
 } usp_print;
 
-typedef struct usp_storaged {
+typedef struct usp_stored {
     const char *name;
     int fd;
     const usp_cancel *cancel;
     /* Bytes of the file that are in memory already, if `size` is not 0. */
     const uint8_t *data;
     uint64_t offset, size;
-} usp_storaged;
+} usp_stored;
 
 /* Carries the print on to `size`, if that is further. A failure leaves it as it was. */
-usp_status usp_print_extend(usp_print *print, const usp_storaged *file, uint64_t size,
+usp_status usp_print_extend(usp_print *print, const usp_stored *file, uint64_t size,
                             usp_error *err);
 
 /* The `head` of the file's first `size` bytes. */
-usp_status usp_print_head(const usp_storaged *file, uint64_t size, uint32_t *out, usp_error *err);
+usp_status usp_print_head(const usp_stored *file, uint64_t size, uint32_t *out, usp_error *err);
 
 /* Whether a file that is long enough starts with the printed bytes: all of them, or their ends. */
-usp_status usp_print_check(const usp_print *print, const usp_storaged *file, bool in_full,
-                           bool *same, usp_error *err);
+usp_status usp_print_check(const usp_print *print, const usp_stored *file, bool in_full, bool *same,
+                           usp_error *err);
 
 #endif

@@ -27,7 +27,7 @@ typedef struct found {
     bool renamed;
 } found;
 
-typedef enum key_kind { BY_REAL, BY_PATH, BY_TIME, BY_HEAD, BY_BASE_NAME } key_kind;
+typedef enum key_kind { BY_REAL, BY_PATH, BY_TIME, BY_HEAD, BY_BASE_NAME, LATEST } key_kind;
 
 typedef struct slot {
     uint64_t key;
@@ -181,9 +181,46 @@ static bool is_moved(const usp_entry *entry, const found *file)
             (same_size || entry->print.size >= USP_PAGE));
 }
 
+/* Up to a page of what a compressed file holds. Reading will report any fault. */
+static size_t decode_head(const found *file, int fd, uint8_t *page)
+{
+    usp_source_spec spec = { .name = file->path, .size = (int64_t)file->stamp.size };
+    usp_source *source = NULL;
+    size_t filled = 0, size;
+    if ((spec.fd = fcntl(fd, F_DUPFD_CLOEXEC, 0)) >= 0 &&
+        usp_source_open_at(&spec, NULL, 0, &source, NULL) == USP_OK &&
+        usp_source_codec(source) != USP_CODEC_PLAIN)
+        while (filled < USP_PAGE &&
+               usp_source_read(source, page + filled, USP_PAGE - filled, &size, NULL) == USP_OK)
+            filled += size;
+    usp_source_free(source);
+    return filled;
+}
+
+/* A log that is compressed once it has been rotated would otherwise be repeated in silence. */
+static void warn_if_compressed_copy(work *w, const found *file, int fd)
+{
+    slot *first = look_up(w, pair_key(LATEST, 0, 0));
+    uint8_t page[USP_PAGE];
+    usp_stored decoded = { .data = page, .size = decode_head(file, fd, page) };
+    for (size_t step = 0, index; (index = next_free(w, first, &step)) != NO_ENTRY;) {
+        const usp_entry *entry = usp_entry_at(w->ledger, index);
+        uint32_t head;
+        if ((decoded.size == USP_PAGE || decoded.size >= entry->print.size) &&
+            usp_print_head(&decoded, entry->print.size, &head, NULL) == USP_OK &&
+            head == entry->print.head) {
+            WARN(w,
+                 "%s: read as a new file, though it seems to be %s, compressed; if so, leave it "
+                 "out, or its records are repeated",
+                 file->path, entry->path);
+            return;
+        }
+    }
+}
+
 static usp_status match_copy(work *w, found *file, usp_error *err)
 {
-    usp_storaged stored = { .name = file->path };
+    usp_stored stored = { .name = file->path };
     int64_t size;
     uint32_t head = 0;
     usp_status st = usp_file_open(AT_FDCWD, file->path, &stored.fd, &size, err);
@@ -210,6 +247,8 @@ static usp_status match_copy(work *w, found *file, usp_error *err)
                 claim(w, file, index);
         }
     }
+    if (st == USP_OK && !alike)
+        warn_if_compressed_copy(w, file, stored.fd);
     close(stored.fd);
     if (alike && file->entry != NO_ENTRY)
         WARN(w, "%s: taken to be %s, moved, so it goes on from there", file->path, alike->path);
@@ -261,7 +300,7 @@ static bool index_unclaimed(work *w, bool *any_read)
 {
     bool ok = true;
     w->index.size = 0;
-    for (size_t i = 0; ok && i < usp_entry_count(w->ledger); i++) {
+    for (size_t i = usp_entry_count(w->ledger), latest = 0; ok && i--;) {
         const usp_entry *entry = usp_entry_at(w->ledger, i);
         if (is_claimed(w, i))
             continue;
@@ -272,6 +311,8 @@ static bool index_unclaimed(work *w, bool *any_read)
             ok = add_key(w, pair_key(BY_TIME, entry->stamp.size, entry->stamp.modified), i) &&
                  add_key(w, pair_key(BY_HEAD, entry->stamp.size, entry->print.head), i) &&
                  add_key(w, text_key(BY_BASE_NAME, usp_file_base_name(entry->path)), i);
+        if (ok && entry->print.size && latest++ < MOST_TRIES)
+            ok = add_key(w, pair_key(LATEST, 0, 0), i);
         *any_read |= entry->print.size > 0;
     }
     sort_index(w);

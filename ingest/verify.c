@@ -29,7 +29,7 @@ usp_status usp_entry_holds(const usp_survey *survey, const usp_entry *entry, con
          now->changed == then->changed && now->changed))
         return USP_OK;
 
-    usp_storaged file = { .name = path, .fd = fd, .cancel = survey->cancel };
+    usp_stored file = { .name = path, .fd = fd, .cancel = survey->cancel };
     int64_t size;
     usp_stamp opened;
     usp_status st = fd < 0 ? usp_file_open(AT_FDCWD, path, &file.fd, &size, err) : USP_OK;

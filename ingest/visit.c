@@ -40,7 +40,7 @@ static bool is_as_stored(const usp_visit *visit)
 static usp_status print_up_to(const usp_visit *visit, uint64_t offset, const usp_chunk *known,
                               usp_print *print, usp_error *err)
 {
-    usp_storaged stored = visit->stored;
+    usp_stored stored = visit->stored;
     *print = visit->entry->print;
     if (is_pipe(visit) || !offset)
         return USP_OK;
@@ -60,7 +60,7 @@ usp_status usp_visit_begin(usp_visit *visit, usp_entry *entry, int fd, int64_t s
     const usp_bookmark *mark = &entry->mark;
     int64_t began = usp_now_ns();
     visit->entry = entry;
-    visit->stored = (usp_storaged){ .name = entry->path, .fd = fd };
+    visit->stored = (usp_stored){ .name = entry->path, .fd = fd };
     visit->size = size;
     visit->has_piece = false;
     usp_source_spec spec = { .name = entry->path,

@@ -24,7 +24,7 @@ typedef struct usp_visit {
     usp_splitter splitter;
 
     usp_entry *entry; /* NULL between files */
-    usp_storaged stored;
+    usp_stored stored;
     int64_t size; /* or USP_SIZE_OF_PIPE */
     usp_cutter *cutter;
     usp_record_file *file; /* instead, for the other readers */

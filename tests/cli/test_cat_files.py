@@ -104,6 +104,21 @@ def test_a_rotated_log_is_followed_to_its_new_name():
     assert again("d") == b"4\n"
 
 
+@pytest.mark.parametrize("lines", [1, 1000])
+@pytest.mark.parametrize("codec", [codec for codec in CODECS if codec != "plain"])
+def test_a_log_that_is_compressed_after_rotation_is_not_repeated_in_silence(codec, lines):
+    text = prose(lines)
+    again(write("d/log.1", text))
+    os.remove("d/log.1")
+    write("d/other", b"other\n" + text, codec)
+    write("d/short", text[:3], codec)
+    assert again("d") == b"other\n" + text + text[:3] + b"\n"
+    write("d/log.2", text + b"late\n", codec)
+    warning = "d/log.2: read as a new file, though it seems to be d/log.1, compressed"
+    assert again("d", warns=warning) == text + b"late\n"
+    assert again("d") == b""
+
+
 def test_two_files_may_swap_names():
     again(write("a", "1\n"), write("b", "2\n2\n"))
     for old, new in ["at", "ba", "tb"]:
