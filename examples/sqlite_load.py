@@ -8,6 +8,7 @@ without the other. Run it again to add what has been appended, and new files.
 
 import argparse
 import contextlib
+import os
 import sqlite3
 import sys
 
@@ -18,6 +19,11 @@ CREATE TABLE IF NOT EXISTS records (id INTEGER PRIMARY KEY, key TEXT NOT NULL, t
 CREATE TABLE IF NOT EXISTS position (state BLOB);
 INSERT INTO position SELECT NULL WHERE NOT EXISTS (SELECT * FROM position);
 """
+
+
+def as_text(key: str) -> str:
+    """SQLite takes only Unicode, and a file's name may be any bytes."""
+    return os.fsencode(key).decode(errors="backslashreplace")
 
 
 def load(database: sqlite3.Connection, files: list[str], follow: bool, chunk_size: int) -> int:
@@ -37,7 +43,7 @@ def load(database: sqlite3.Connection, files: list[str], follow: bool, chunk_siz
                     sys.exit("another run is loading this database")
                 database.executemany(
                     "INSERT INTO records (key, text) VALUES (?, ?)",
-                    ((key, text.decode()) for key, text in chunk),
+                    ((as_text(key), text.decode()) for key, text in chunk),
                 )
         if job.totals.held:
             print("a last line with no line end is left for a later run", file=sys.stderr)

@@ -152,3 +152,12 @@ def test_the_example_loads_each_line_once_across_kills():
     done = subprocess.run(command, env=environment, capture_output=True, check=True, timeout=60)
     assert done.stdout == b"30001 rows in all\n"
     assert rows() == [*lines, "appended"]
+
+
+def test_the_example_loads_a_file_whose_name_is_not_utf8():
+    write(os.fsdecode(b"d/caf\xe9"), "x\n")
+    package = {"PYTHONPATH": str(Path(unspool.__file__).parents[1])}
+    subprocess.run([sys.executable, EXAMPLE, "db", "d"], env=os.environ | package, check=True)
+    database = sqlite3.connect("db")
+    assert list(database.execute("SELECT key, text FROM records")) == [("d/caf\\xe9:1", "x")]
+    database.close()
