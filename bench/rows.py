@@ -133,9 +133,10 @@ def checkpoint(setting: Setting) -> Iterator[Result]:
 
 def memory(setting: Setting) -> Iterator[Result]:
     """How full the queue gets depends on timing, so the small file has its worst of several."""
+    text: list[str] = []
     for job, corpus, codec, flags in (
-        ("peak memory, plain", setting.prose, "plain", []),
-        ("peak memory, gzip", setting.prose, "gzip", []),
+        ("peak memory, plain", setting.prose, "plain", text),
+        ("peak memory, gzip", setting.prose, "gzip", text),
         ("peak memory, JSON Lines", setting.json_lines()[0], "plain", FIELD),
     ):
         small = max(peak_bytes(batch(corpus.file(codec), *flags)) for _ in range(setting.runs))

@@ -6,7 +6,9 @@ from pathlib import Path
 import pytest
 from processes import run
 
-EXAMPLES = sorted((Path(__file__).parents[2] / "examples").glob("*.py"))
+FOLDER = Path(__file__).parents[2] / "examples"
+# The SQLite example needs arguments and no framework, and is tested with the package.
+EXAMPLES = sorted(path for path in FOLDER.glob("*.py") if path.name != "sqlite_load.py")
 
 
 @pytest.mark.timeout(300)
