@@ -11,7 +11,7 @@ usp_tensor results[16];
 
 static usp_tensor tensors[4096];
 static usp_feed feeds[4096];
-static const usp_op *tested[256];
+static const usp_op *tested[1024];
 static size_t tensor_count, feed_count, tested_count;
 
 int graph_setup(void **state)

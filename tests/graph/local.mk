@@ -1,5 +1,6 @@
 check_LTLIBRARIES += libgraphfixture.la
-libgraphfixture_la_SOURCES = tests/graph/fixture.c tests/graph/fixture.h
+libgraphfixture_la_SOURCES = tests/graph/fixture.c tests/graph/fixture.h \
+	tests/graph/recorded.c tests/graph/recorded.h
 GRAPH_TEST_LIBS = libgraphfixture.la libgraph.la $(LDADD) $(BLAS_LIBS)
 
 check_PROGRAMS += tests/graph/test_build
