@@ -1,9 +1,13 @@
 /* usp_gradients(), and the ops that start and stop a gradient. */
 #include "ops/gradient.h"
 
-#include "src/graph/backprop.h"
+#include "src/graph/region.h"
 
 enum { STOP_GRADIENT, FILL };
+
+const usp_grad_sum usp_gradient_sum = { .add = usp_add,
+                                        .is_sparse = usp_is_sparse,
+                                        .join = usp_sparse_join };
 
 void usp_grad_unchanged(const usp_grad_call *call)
 {
@@ -90,6 +94,10 @@ static bool differentiable(usp_graph *graph, const usp_value *value)
         usp_graph_refuse(graph, "gradients", "y or an x is NULL");
     else if (value->node->graph != graph)
         usp_graph_refuse(graph, "gradients", "'%s' belongs to another graph", value->node->name);
+    else if (value->node->region != usp_region_current(graph))
+        usp_graph_refuse(graph, "gradients",
+                         "the border of a loop or a branch lies between here and '%s'",
+                         value->node->name);
     else if (!usp_is_float(value->type.dtype))
         usp_graph_refuse(graph, "gradients", "'%s' is not float32 or float64", value->node->name);
     else
@@ -99,7 +107,6 @@ static bool differentiable(usp_graph *graph, const usp_value *value)
 
 static bool differentiate(usp_value *y, usp_list xs, usp_value **out)
 {
-    static const usp_grad_sum sum = { usp_add, usp_is_sparse, usp_sparse_join };
     const usp_value *any = y || !xs.count || !xs.items ? y : xs.items[0];
     usp_graph *graph = any ? any->node->graph : NULL;
     if (!differentiable(graph, y))
@@ -109,7 +116,7 @@ static bool differentiate(usp_value *y, usp_list xs, usp_value **out)
             return false;
 
     usp_value *ones = usp_fill_like(y, 1);
-    if (!ones || !usp_backprop(USP_LIST(y), &ones, xs, out, &sum))
+    if (!ones || !usp_backprop(USP_LIST(y), &ones, xs, out, &usp_gradient_sum))
         return false;
     for (size_t i = 0; i < xs.count; i++)
         if (!out[i])

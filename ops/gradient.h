@@ -5,6 +5,9 @@
 #include <unspool/gradients.h>
 
 #include "ops/family.h"
+#include "src/graph/backprop.h"
+
+extern const usp_grad_sum usp_gradient_sum;
 
 /* The `grad` of an op that yields its input unchanged. */
 void usp_grad_unchanged(const usp_grad_call *call);
@@ -33,6 +36,9 @@ usp_value *usp_sparse_with(usp_value *gradient, usp_value *ids, usp_value *rows)
 /* Replaces the parts by equivalent ones with ascending int64 ids, where each id's first row is the
  * sum of its rows. The last id repeats, with rows of zeros, to keep the count. */
 void usp_merge_rows(usp_value **ids, usp_value **rows);
+
+/* Whether a value is a product whose left side is transposed, as a weight's gradient is. */
+bool usp_is_outer_product(const usp_value *value);
 
 /* Checks the parts' types against the table's, and then, in a run, that each id is a row. */
 usp_status usp_check_sparse(const usp_tensor *table, const usp_tensor *ids, const usp_tensor *rows,

@@ -2,8 +2,8 @@
 #include <limits.h>
 #include <unspool/nn.h>
 
-#include "ops/family.h"
 #include "ops/gemm.h"
+#include "ops/gradient.h"
 
 enum { MATMUL, LINEAR };
 
@@ -93,6 +93,12 @@ static usp_value *build(int row, usp_list inputs, transposes t)
 usp_value *usp_matmul_transposed(usp_value *a, bool transpose_a, usp_value *b, bool transpose_b)
 {
     return build(MATMUL, USP_LIST(a, b), (transposes){ transpose_a, transpose_b });
+}
+
+bool usp_is_outer_product(const usp_value *value)
+{
+    const transposes *t = value->node->attrs;
+    return value->node->op == &usp_matmul_ops[MATMUL] && t->a && !t->b;
 }
 
 usp_value *usp_linear(usp_value *x, usp_value *weight, usp_value *bias)

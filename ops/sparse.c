@@ -180,11 +180,8 @@ usp_value *usp_sparse_join(usp_list gradients)
     }
 
     usp_value **ids = calloc(2 * gradients.count, sizeof(usp_value *));
-    if (!ids) {
-        usp_error err;
-        usp_no_memory(&err);
-        return usp_graph_fail(total->node->graph, "gradients", &err);
-    }
+    if (!ids)
+        return usp_graph_no_memory(total->node->graph, "gradients");
     usp_value **rows = ids + gradients.count;
     for (size_t i = 0; i < gradients.count; i++) {
         usp_sparse_parts(gradients.items[i], &ids[i], &rows[i]);

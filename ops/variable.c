@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "ops/gradient.h"
+#include "src/graph/region.h"
 
 enum { VARIABLE, READ, ASSIGN, ASSIGN_ADD, REFERENCE };
 
@@ -206,9 +207,9 @@ void usp_variables_unlock(const usp_call *call)
 }
 
 #define READS .run = read_run, .unneeded = let_go_early, .release = let_go
-#define WRITES                                                                       \
-    .flags = USP_OP_BORROWS | USP_OP_STORES | USP_OP_NO_GRAD, .shape = assign_shape, \
-    .run = assign_run, .unneeded = let_go_early, .release = let_go
+#define WRITES                                                               \
+    .flags = USP_OP_BORROWS | USP_OP_STORES | USP_OP_NO_GRAD | USP_OP_NESTS, \
+    .shape = assign_shape, .run = assign_run, .unneeded = let_go_early, .release = let_go
 
 const usp_op usp_variable_ops[] = {
     [VARIABLE] = { .name = "variable",
@@ -216,10 +217,15 @@ const usp_op usp_variable_ops[] = {
                    READS,
                    .open = store_open,
                    .close = store_close },
-    [READ] = { .name = "read", .flags = USP_OP_BORROWS, READS, .grad = usp_grad_unchanged },
+    [READ] = { .name = "read",
+               .flags = USP_OP_BORROWS | USP_OP_NESTS,
+               READS,
+               .grad = usp_grad_unchanged },
     [ASSIGN] = { .name = "assign", WRITES },
     [ASSIGN_ADD] = { .name = "assign_add", WRITES },
-    [REFERENCE] = { .name = "reference", .flags = USP_OP_NO_GRAD, .run = reference_run },
+    [REFERENCE] = { .name = "reference",
+                    .flags = USP_OP_NO_GRAD | USP_OP_NESTS,
+                    .run = reference_run },
     { 0 },
 };
 
@@ -235,7 +241,10 @@ bool usp_is_variable(const usp_value *value)
 
 usp_value *usp_read_after(usp_list dependencies, usp_value *variable)
 {
+    /* A gradient leaves a loop or a branch only along an edge. */
+    usp_list edge = { &variable, usp_region_current(variable->node->graph) != NULL };
     return usp_node_add(&(usp_node_spec){ .op = &usp_variable_ops[READ],
+                                          .inputs = edge,
                                           .graph = variable->node->graph,
                                           .controls = dependencies,
                                           .owner = variable->node,

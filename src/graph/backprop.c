@@ -1,11 +1,13 @@
-/* Two passes, each linear in the graph and neither recursive. The order of every sum follows from
- * the order in which the nodes were built. */
+/* Two passes, each linear in the graph and recursive only into regions. The order of every sum
+ * follows from the order in which the nodes were built. */
 #include "src/graph/backprop.h"
 
 #include <stdlib.h>
 
 #include "src/core/buffer.h"
 #include "src/core/error.h"
+
+usp_value usp_no_gradient;
 
 typedef struct flow {
     bool varies; /* with some x */
@@ -16,9 +18,10 @@ typedef struct flow {
 typedef struct walk {
     usp_graph *graph;
     const usp_grad_sum *sum;
+    size_t first_id;    /* of the oldest x, before which nothing varies */
     size_t node_count;  /* before any gradient was built */
-    size_t *first_flow; /* by node id */
-    flow *flows;        /* by value */
+    size_t *first_flow; /* by node id, from `first_id` */
+    flow *flows;        /* by value; the first stands for all the older ones */
     size_t flow_count;
     usp_value **dy, **dx; /* these three serve one node at a time */
     bool *wanted;
@@ -26,7 +29,8 @@ typedef struct walk {
 
 static flow *flow_of(const walk *w, const usp_value *value)
 {
-    return &w->flows[w->first_flow[value->node->id] + value->index];
+    size_t id = value->node->id;
+    return &w->flows[id < w->first_id ? 0 : w->first_flow[id - w->first_id] + value->index];
 }
 
 static size_t source_count(const usp_node *node)
@@ -41,21 +45,23 @@ static const usp_value *source(const usp_node *node, size_t i)
 
 static bool out_of_memory(const walk *w)
 {
-    usp_error err;
-    usp_no_memory(&err);
-    usp_graph_fail(w->graph, "gradients", &err);
+    usp_graph_no_memory(w->graph, "gradients");
     return false;
 }
 
-static bool allocate(walk *w)
+static bool allocate(walk *w, usp_list xs)
 {
     size_t widest = 1;
-    w->first_flow = calloc(w->node_count + 1, sizeof *w->first_flow);
+    w->first_id = w->node_count = w->graph->node_count;
+    for (size_t i = 0; i < xs.count; i++)
+        w->first_id = xs.items[i]->node->id < w->first_id ? xs.items[i]->node->id : w->first_id;
+    w->flow_count = 1;
+    w->first_flow = calloc(w->node_count - w->first_id + 1, sizeof *w->first_flow);
     if (!w->first_flow)
         return out_of_memory(w);
-    for (size_t id = 0; id < w->node_count; id++) {
+    for (size_t id = w->first_id; id < w->node_count; id++) {
         const usp_node *node = w->graph->nodes[id];
-        w->first_flow[id] = w->flow_count;
+        w->first_flow[id - w->first_id] = w->flow_count;
         w->flow_count += node->output_count;
         if (widest < node->input_count + node->output_count)
             widest = node->input_count + node->output_count;
@@ -71,7 +77,7 @@ static void mark_what_varies(const walk *w, usp_list xs)
 {
     for (size_t i = 0; i < xs.count; i++)
         flow_of(w, xs.items[i])->varies = true;
-    for (size_t id = 0; id < w->node_count; id++) {
+    for (size_t id = w->first_id; id < w->node_count; id++) {
         const usp_node *node = w->graph->nodes[id];
         bool varies = false;
         for (size_t i = 0; !(node->op->flags & USP_OP_NO_GRAD) && i < source_count(node); i++)
@@ -92,6 +98,9 @@ static bool add_to(const walk *w, flow *f, usp_value *gradient)
 static bool receive(const walk *w, const usp_value *value, usp_value *gradient)
 {
     flow *f = flow_of(w, value);
+    if (!f->varies || gradient == &usp_no_gradient ||
+        (w->sum->takes && w->sum->takes(w->sum->context, value, gradient)))
+        return true;
     if (!w->sum->is_sparse(gradient))
         return add_to(w, f, gradient);
     return usp_buffer_append(&f->sparse, &gradient, sizeof(usp_value *)) || out_of_memory(w);
@@ -134,29 +143,49 @@ static bool pass_through(const walk *w, const usp_node *node)
     return true;
 }
 
+static void clear(walk *w)
+{
+    for (size_t i = 0; w->flows && i < w->flow_count; i++)
+        usp_buffer_clear(&w->flows[i].sparse);
+    free(w->first_flow);
+    free(w->flows);
+    free(w->dy);
+    free(w->dx);
+    free(w->wanted);
+}
+
+bool usp_varies(usp_list ys, usp_list xs, bool *out)
+{
+    walk w = { .graph = ys.items[0]->node->graph };
+    pthread_mutex_lock(&w.graph->lock);
+    bool ok = allocate(&w, xs);
+    if (ok)
+        mark_what_varies(&w, xs);
+    pthread_mutex_unlock(&w.graph->lock);
+    for (size_t i = 0; ok && i < ys.count; i++)
+        out[i] = flow_of(&w, ys.items[i])->varies;
+    clear(&w);
+    return ok;
+}
+
 bool usp_backprop(usp_list ys, usp_value *const *dys, usp_list xs, usp_value **dxs,
                   const usp_grad_sum *sum)
 {
     walk w = { .graph = ys.items[0]->node->graph, .sum = sum };
     pthread_mutex_lock(&w.graph->lock);
-    w.node_count = w.graph->node_count;
-    bool ok = allocate(&w);
+    w.graph->gradient_number += !w.graph->gradient_depth++;
+    bool ok = allocate(&w, xs);
     if (ok)
         mark_what_varies(&w, xs);
     for (size_t i = 0; ok && i < ys.count; i++)
         ok = receive(&w, ys.items[i], dys[i]);
-    for (size_t id = w.node_count; ok && id-- > 0;)
+    for (size_t id = w.node_count; ok && id-- > w.first_id;)
         ok = pass_through(&w, w.graph->nodes[id]);
+    w.graph->gradient_depth--;
     pthread_mutex_unlock(&w.graph->lock);
 
     for (size_t i = 0; i < xs.count; i++)
         dxs[i] = ok ? flow_of(&w, xs.items[i])->total : NULL;
-    for (size_t i = 0; w.flows && i < w.flow_count; i++)
-        usp_buffer_clear(&w.flows[i].sparse);
-    free(w.first_flow);
-    free(w.flows);
-    free(w.dy);
-    free(w.dx);
-    free(w.wanted);
+    clear(&w);
     return ok;
 }

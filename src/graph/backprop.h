@@ -10,6 +10,9 @@ typedef struct usp_grad_sum {
     usp_value *(*add)(usp_value *a, usp_value *b);
     bool (*is_sparse)(const usp_value *gradient);
     usp_value *(*join)(usp_list sparse);
+    /* May be NULL. Sees each gradient on its way to a value; one that it takes is not summed. */
+    bool (*takes)(void *context, const usp_value *value, usp_value *gradient);
+    void *context;
 } usp_grad_sum;
 
 /* Given a gradient in `dys` for each of `ys`, builds one in `dxs` for each of `xs`: NULL where no y
@@ -17,5 +20,8 @@ typedef struct usp_grad_sum {
  * Returns false, with the error in the graph, if it fails. */
 bool usp_backprop(usp_list ys, usp_value *const *dys, usp_list xs, usp_value **dxs,
                   const usp_grad_sum *sum);
+
+/* Tells for each of `ys` whether a gradient could flow from it to one of `xs`. Fails likewise. */
+bool usp_varies(usp_list ys, usp_list xs, bool *out);
 
 #endif

@@ -5,7 +5,7 @@
 #include "src/core/buffer.h"
 #include "src/core/error.h"
 #include "src/core/tensor.h"
-#include "src/graph/node.h"
+#include "src/graph/region.h"
 
 #define LONGEST_NAME 256 /* shown; Graphviz refuses very long strings and very wide nodes */
 
@@ -39,6 +39,18 @@ static void put_name(writer *w, const char *name)
         put(w, "...");
 }
 
+static void put_border(writer *w, const usp_node *node, const usp_region *region)
+{
+    usp_list results = usp_list_of(&region->results);
+    for (size_t i = 0; i < usp_argument_count(region); i++) {
+        const usp_argument *argument = usp_argument_at(region, i);
+        put(w, "  n%zu -> n%zu [color=blue];\n",
+            (argument->source ? argument->source->node : node)->id, argument->value->node->id);
+    }
+    for (size_t i = 0; i < results.count; i++)
+        put(w, "  n%zu -> n%zu [color=blue];\n", results.items[i]->node->id, node->id);
+}
+
 static void put_node(writer *w, const usp_node *node)
 {
     put(w, "  n%zu [label=\"", node->id);
@@ -58,7 +70,9 @@ static void put_node(writer *w, const usp_node *node)
                 usp_is_tensor(from) ? usp_tensor_text(&from->type).text : "");
         put(w, ";\n");
     }
-    if (node->owner != node)
+    for (size_t r = 0; r < USP_MOST_REGIONS && node->regions[r]; r++)
+        put_border(w, node, node->regions[r]);
+    if (node->owner != node && node->op != &usp_argument_op)
         put(w, "  n%zu -> n%zu [style=dotted];\n", node->owner->id, node->id);
 }
 

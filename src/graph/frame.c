@@ -8,6 +8,7 @@
 #include "src/core/tensor.h"
 #include "src/graph/plan.h"
 #include "src/graph/pool.h"
+#include "src/graph/region.h"
 
 /* A saver or pipeline can be woken only by cancelling it for good, so a waiting run comes up this
  * often to see whether the session has closed. */
@@ -23,32 +24,35 @@ typedef struct delivery {
 
 struct usp_frame {
     const usp_plan *plan;
-    usp_run_context context;
+    usp_run_context context;   /* unused in the frame of a region, whose calls share the run's */
     usp_call *calls;           /* by step */
     usp_tensor *slots;         /* own no memory */
     const usp_tensor **inputs; /* point into `slots` */
-    usp_tensor *buffers;       /* the workspace's, during a run */
-    delivery *deliveries;      /* by fetch */
+    usp_tensor *buffers;       /* the workspace's during a run, or a region's own */
+    bool owns_buffers;
+    usp_frame *(*bodies)[USP_MOST_REGIONS]; /* by step */
+    delivery *deliveries;                   /* by fetch */
 };
 
-usp_status usp_frame_new(const usp_plan *plan, void *const *states, const atomic_bool *closed,
-                         usp_pool *pool, usp_frame **out, usp_error *err)
+/* `outer` is NULL at the top. Returns NULL when out of memory. */
+static usp_frame *make_frame(const usp_plan *plan, void *const *states, usp_run_context *outer)
 {
     usp_frame *frame = calloc(1, sizeof *frame);
-    *out = NULL;
     if (!frame)
-        return usp_no_memory(err);
+        return NULL;
+    usp_run_context *run = outer ? outer : &frame->context;
     frame->plan = plan;
-    frame->context =
-        (usp_run_context){ .nodes = plan->nodes, .node_count = plan->step_count, .closed = closed };
-    frame->context.pool = pool;
+    frame->owns_buffers = outer != NULL;
+    frame->buffers = outer ? calloc(plan->buffer_count + 1, sizeof *frame->buffers) : NULL;
+    frame->bodies = calloc(plan->step_count + 1, sizeof *frame->bodies);
     frame->calls = calloc(plan->step_count + 1, sizeof *frame->calls);
     frame->slots = calloc(plan->slot_count + 1, sizeof *frame->slots);
     frame->inputs = calloc(plan->input_count + 1, sizeof(usp_tensor *));
     frame->deliveries = calloc(plan->fetch_count + 1, sizeof *frame->deliveries);
-    if (!frame->calls || !frame->slots || !frame->inputs || !frame->deliveries) {
+    if (!frame->calls || !frame->slots || !frame->inputs || !frame->deliveries || !frame->bodies ||
+        (outer && !frame->buffers)) {
         usp_frame_free(frame);
-        return usp_no_memory(err);
+        return NULL;
     }
 
     for (size_t i = 0; i < plan->input_count; i++)
@@ -61,14 +65,32 @@ usp_status usp_frame_new(const usp_plan *plan, void *const *states, const atomic
                                       .in_count = node->input_count,
                                       .out = &frame->slots[plan->steps[s].first_output],
                                       .out_count = node->output_count,
-                                      .run = &frame->context,
+                                      .run = run,
+                                      .bodies = frame->bodies[s],
                                       .state = states[node->owner->id],
                                       .outer_state = states[node->owner->owner->id],
                                       .observed = plan->steps[s].observed };
         for (size_t i = 0; i < node->output_count; i++)
             frame->calls[s].out[i] = node->outputs[i].type;
+        for (size_t r = 0; r < USP_MOST_REGIONS && plan->steps[s].bodies[r]; r++) {
+            if (!(frame->bodies[s][r] = make_frame(plan->steps[s].bodies[r], states, run))) {
+                usp_frame_free(frame);
+                return NULL;
+            }
+        }
     }
-    *out = frame;
+    return frame;
+}
+
+usp_status usp_frame_new(const usp_plan *plan, void *const *states, const atomic_bool *closed,
+                         usp_pool *pool, usp_frame **out, usp_error *err)
+{
+    *out = make_frame(plan, states, NULL);
+    if (!*out)
+        return usp_no_memory(err);
+    (*out)->context = (usp_run_context){
+        .nodes = plan->nodes, .node_count = plan->step_count, .closed = closed, .pool = pool
+    };
     return USP_OK;
 }
 
@@ -78,6 +100,15 @@ void usp_frame_free(usp_frame *frame)
         return;
     for (size_t i = 0; frame->deliveries && i < frame->plan->fetch_count; i++)
         usp_tensor_free(&frame->deliveries[i].spare);
+    for (size_t s = 0; frame->bodies && s < frame->plan->step_count; s++)
+        for (size_t r = 0; r < USP_MOST_REGIONS; r++)
+            usp_frame_free(frame->bodies[s][r]);
+    if (frame->owns_buffers) {
+        for (size_t i = 0; frame->buffers && i < frame->plan->buffer_count; i++)
+            usp_tensor_free(&frame->buffers[i]);
+        free(frame->buffers);
+    }
+    free(frame->bodies);
     free(frame->calls);
     free(frame->slots);
     free(frame->inputs);
@@ -166,7 +197,7 @@ static usp_status run_step(usp_frame *frame, size_t step, usp_error *err)
 {
     usp_call *call = &frame->calls[step];
     const usp_op *op = call->node->op;
-    usp_status st = check_open(&frame->context, err);
+    usp_status st = check_open(call->run, err);
     if (st != USP_OK)
         return st;
     st = prepare_outputs(frame, step, err);
@@ -178,6 +209,73 @@ static usp_status run_step(usp_frame *frame, size_t step, usp_error *err)
     for (size_t s = steps[step].first_unneeded; st == USP_OK && s; s = steps[s - 1].next_unneeded)
         frame->calls[s - 1].node->op->unneeded(&frame->calls[s - 1]);
     return st == USP_OK || (op->flags & USP_OP_WAITS) ? st : usp_node_blame(call->node, st, err);
+}
+
+static usp_status run_steps(usp_frame *frame, size_t *done, usp_error *err)
+{
+    usp_status st = USP_OK;
+    for (*done = 0;
+         *done < frame->plan->step_count && (st = run_step(frame, *done, err)) == USP_OK;)
+        ++*done;
+    return st;
+}
+
+static void release_steps(usp_frame *frame, size_t done, bool succeeded)
+{
+    while (done-- > 0) {
+        usp_call *call = &frame->calls[done];
+        if (call->node->op->release)
+            call->node->op->release(call, succeeded);
+    }
+}
+
+void usp_bodies_enter(const usp_call *call)
+{
+    const usp_tensor *const *in = call->in + call->in_count;
+    for (size_t r = USP_MOST_REGIONS; r-- > 0;) {
+        const usp_region *region = call->node->regions[r];
+        for (size_t i = region ? usp_argument_count(region) : 0; i-- > 0;)
+            if (usp_is_captured(usp_argument_at(region, i)))
+                call->bodies[r]->slots[i] = **--in;
+    }
+}
+
+usp_tensor *usp_body_arguments(usp_frame *body)
+{
+    return body->slots;
+}
+
+usp_status usp_body_run(usp_frame *body, usp_error *err)
+{
+    size_t done;
+    usp_status st = run_steps(body, &done, err);
+    if (st != USP_OK)
+        release_steps(body, done, false);
+    return st;
+}
+
+const usp_tensor *usp_body_result(const usp_frame *body, size_t index)
+{
+    return &body->slots[body->plan->fetches[index]];
+}
+
+bool usp_body_saves(const usp_frame *body, size_t *count)
+{
+    *count = body->plan->saved_count;
+    return body->plan->saves;
+}
+
+void usp_body_release(usp_frame *body, bool succeeded)
+{
+    release_steps(body, body->plan->step_count, succeeded);
+}
+
+usp_status usp_call_may_go_on(const usp_call *call, usp_error *err)
+{
+    usp_deadline *deadline = &call->run->deadline;
+    if (deadline->timeout_ms > 0 && !usp_deadline_left(deadline))
+        return usp_fail(err, USP_ETIMEOUT, "timed out after %" PRId64 " ms", deadline->timeout_ms);
+    return check_open(call->run, err);
 }
 
 static usp_status stage_result(usp_frame *frame, size_t i, const usp_tensor *result, usp_error *err)
@@ -231,16 +329,15 @@ usp_status usp_frame_run(usp_frame *frame, usp_workspace *workspace, const usp_f
     frame->context.deadline = (usp_deadline){ .timeout_ms = timeout_ms };
     usp_deadline_left(&frame->context.deadline); /* starts the clock */
     frame->context.scratch = &workspace->scratch;
+    frame->context.arena = &workspace->arena;
     frame->buffers = workspace->buffers;
     frame->context.borrowed = false;
     frame->context.enqueued = 0;
     for (size_t i = 0; i < plan->feed_count; i++)
         frame->slots[i] = *feeds[i].tensor;
 
-    usp_status st = USP_OK;
-    size_t done = 0;
-    while (done < plan->step_count && (st = run_step(frame, done, err)) == USP_OK)
-        done++;
+    size_t done;
+    usp_status st = run_steps(frame, &done, err);
     for (size_t i = 0; st == USP_OK && i < plan->fetch_count; i++)
         st = stage_result(frame, i, &results[i], err);
     if (st == USP_OK)
@@ -252,11 +349,8 @@ usp_status usp_frame_run(usp_frame *frame, usp_workspace *workspace, const usp_f
         else
             usp_tensor_free(&frame->deliveries[i].replacement);
     }
-    while (done-- > 0) {
-        usp_call *call = &frame->calls[done];
-        if (call->node->op->release)
-            call->node->op->release(call, st == USP_OK);
-    }
+    release_steps(frame, done, st == USP_OK);
+    usp_arena_reclaim(&workspace->arena);
     if (st != USP_OK && err && frame->context.borrowed && frame->context.enqueued)
         usp_error_set(err, st,
                       "%s; the run's input was given back, but the %" PRId64

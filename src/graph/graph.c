@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 #include "src/core/error.h"
-#include "src/graph/node.h"
+#include "src/graph/region.h"
 
 typedef struct name_entry {
     const char *text;
@@ -39,6 +39,7 @@ void usp_graph_free(usp_graph *graph)
         free(node->inputs);
         free(node);
     }
+    usp_regions_free(graph);
     free(graph->nodes);
     tdestroy(graph->names, free);
     pthread_mutex_destroy(&graph->lock);
@@ -65,6 +66,13 @@ usp_value *usp_graph_fail(usp_graph *graph, const char *what, const usp_error *c
         usp_error_set(&graph->error, cause->status, "%s: %s", what, cause->message);
     pthread_mutex_unlock(&graph->lock);
     return NULL;
+}
+
+usp_value *usp_graph_no_memory(usp_graph *graph, const char *what)
+{
+    usp_error err;
+    usp_no_memory(&err);
+    return usp_graph_fail(graph, what, &err);
 }
 
 usp_value *usp_graph_refuse(usp_graph *graph, const char *what, const char *format, ...)

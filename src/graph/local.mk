@@ -4,6 +4,7 @@ pkginclude_HEADERS += include/unspool/graph.h
 noinst_LTLIBRARIES += libgraph.la
 libgraph_la_CFLAGS = $(AM_CFLAGS) -ftree-vectorize
 libgraph_la_SOURCES = \
+	src/graph/arena.c src/graph/arena.h \
 	src/graph/backprop.c src/graph/backprop.h \
 	src/graph/dot.c \
 	src/graph/frame.c \
@@ -12,6 +13,7 @@ libgraph_la_SOURCES = \
 	src/graph/op.h \
 	src/graph/plan.c src/graph/plan.h \
 	src/graph/pool.c src/graph/pool.h \
+	src/graph/region.c src/graph/region.h \
 	src/graph/session.c src/graph/session.h
 
 # It must stay after libunspool.la in this list: installing relinks it against the installed one.

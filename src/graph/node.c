@@ -5,6 +5,7 @@
 
 #include "src/core/error.h"
 #include "src/core/tensor.h"
+#include "src/graph/region.h"
 
 bool usp_types_fit(const usp_tensor *a, const usp_tensor *b)
 {
@@ -58,10 +59,14 @@ static usp_status connect(usp_node *node, const usp_node_spec *spec, usp_error *
             return usp_fail(err, USP_EINVAL, "input %zu is NULL", i);
         if (value->node->graph != node->graph)
             return usp_fail(err, USP_EINVAL, "'%s' belongs to another graph", value->node->name);
-        bool handle = i < node->op->handle_count || (i == 0 && (node->op->flags & USP_OP_HANDLE));
+        bool handle = i < node->op->handle_count || (i == 0 && (node->op->flags & USP_OP_HANDLE)) ||
+                      node->regions[0];
         if (i < node->input_count && !handle && !usp_is_tensor(value))
             return usp_fail(err, USP_EINVAL, "'%s' is not a tensor", value->node->name);
         node->inputs[i] = value;
+        usp_status st = usp_region_reach(node->region, &node->inputs[i], err);
+        if (st != USP_OK)
+            return st;
     }
     return USP_OK;
 }
@@ -122,6 +127,7 @@ static usp_status enter(usp_graph *graph, usp_node *node, const char *name, usp_
 
 static usp_status build(usp_graph *graph, usp_node *node, const usp_node_spec *spec, usp_error *err)
 {
+    memcpy(node->regions, spec->regions, sizeof node->regions);
     node->graph = graph;
     node->op = spec->op;
     node->owner = spec->owner ? spec->owner : node;
@@ -144,22 +150,60 @@ static usp_status build(usp_graph *graph, usp_node *node, const usp_node_spec *s
     return st;
 }
 
-usp_value *usp_node_add(const usp_node_spec *spec)
+bool usp_node_stores(const usp_node *node)
 {
-    usp_graph *graph = graph_of(spec);
+    bool stores = node->op->flags & USP_OP_STORES;
+    for (size_t i = 0; i < USP_MOST_REGIONS && node->regions[i]; i++)
+        stores |= node->regions[i]->stores;
+    return stores;
+}
+
+usp_status usp_node_make(usp_graph *graph, usp_region *region, const usp_node_spec *spec,
+                         usp_value **out, usp_error *err)
+{
     size_t outputs = spec->output_count ? spec->output_count : 1;
-    usp_node *node = graph ? calloc(1, sizeof *node + outputs * sizeof *node->outputs) : NULL;
-    usp_error err;
-    if (node) {
-        node->output_count = outputs;
-        if (build(graph, node, spec, &err) == USP_OK)
-            return node->outputs;
+    usp_node *node = calloc(1, sizeof *node + outputs * sizeof *node->outputs);
+    if (!node)
+        return usp_no_memory(err);
+    node->output_count = outputs;
+    node->region = region;
+    usp_status st = build(graph, node, spec, err);
+    if (st != USP_OK) {
         free(node->attrs);
         free(node->inputs);
         free(node);
-    } else {
-        usp_no_memory(&err);
+        return st;
     }
+    if (region)
+        region->stores |= usp_node_stores(node);
+    *out = node->outputs;
+    return USP_OK;
+}
+
+/* A node with no edges, such as a constant or a variable, is the same in every iteration. */
+static usp_status choose_region(const usp_graph *graph, const usp_node_spec *spec,
+                                usp_region **region, usp_error *err)
+{
+    const usp_op *op = spec->op;
+    bool rises = !spec->inputs.count && !spec->controls.count && !spec->owner &&
+                 !spec->regions[0] && !(op->flags & USP_OP_WAITS);
+    bool fits = !(op->flags & USP_OP_WAITS) && !op->commit &&
+                ((op->flags & USP_OP_NESTS) || (!spec->owner && !op->open));
+    *region = rises ? NULL : usp_region_current(graph);
+    return fits || !*region
+               ? USP_OK
+               : usp_fail(err, USP_EINVAL, "cannot stand in a loop or a branch; build it outside");
+}
+
+usp_value *usp_node_add(const usp_node_spec *spec)
+{
+    usp_graph *graph = graph_of(spec);
+    usp_region *region = NULL;
+    usp_value *first = NULL;
+    usp_error err;
+    if (graph && choose_region(graph, spec, &region, &err) == USP_OK &&
+        usp_node_make(graph, region, spec, &first, &err) == USP_OK)
+        return first;
     if (spec->op->free_attrs)
         spec->op->free_attrs(spec->attrs);
     return usp_graph_fail(graph, spec->op->name, &err);

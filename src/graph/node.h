@@ -5,6 +5,10 @@
 
 #include "src/graph/op.h"
 
+#define USP_MOST_REGIONS 2
+
+typedef struct usp_region usp_region;
+
 struct usp_value {
     usp_node *node;
     size_t index;
@@ -17,9 +21,11 @@ struct usp_node {
     size_t id;
     const char *_Atomic name;
     void *attrs;
-    const usp_node *owner; /* whose session state it uses: by default its own */
-    bool settled;          /* every size of every input and output is known */
-    usp_value **inputs;    /* followed by the control inputs */
+    const usp_node *owner;                 /* whose session state it uses: by default its own */
+    usp_region *region;                    /* that it stands in, or NULL */
+    usp_region *regions[USP_MOST_REGIONS]; /* that it runs, if any */
+    bool settled;                          /* every size of every input and output is known */
+    usp_value **inputs;                    /* followed by the control inputs */
     size_t input_count;
     size_t control_count;
     size_t output_count;
@@ -32,6 +38,8 @@ struct usp_graph {
     size_t node_count;
     size_t node_capacity;
     void *names; /* a tsearch tree */
+    usp_region *regions;
+    size_t gradient_number, gradient_depth; /* of the outermost usp_backprop(), from 1 */
     usp_error error;
 };
 
@@ -42,6 +50,7 @@ typedef struct usp_node_spec {
     usp_list inputs;
     usp_list controls;
     const usp_node *owner;
+    usp_region *regions[USP_MOST_REGIONS];
     size_t output_count; /* 0 means 1 */
     usp_tensor type;     /* of the output, for an op with no `shape` */
     void *attrs;         /* copied; what they point at is the node's, or is freed on failure */
@@ -51,8 +60,16 @@ typedef struct usp_node_spec {
 /* Adds a node and returns its first output, or keeps the error in the graph and returns NULL. */
 usp_value *usp_node_add(const usp_node_spec *spec);
 
+/* The same in a given region, with the error returned. The attrs stay the caller's on failure. */
+usp_status usp_node_make(usp_graph *graph, usp_region *region, const usp_node_spec *spec,
+                         usp_value **out, usp_error *err);
+
+/* Whether it, or a node in its regions, has USP_OP_STORES. */
+bool usp_node_stores(const usp_node *node);
+
 /* Keeps "what: cause" unless the graph, which may be NULL, has an error already. Returns NULL. */
 usp_value *usp_graph_fail(usp_graph *graph, const char *what, const usp_error *cause);
+usp_value *usp_graph_no_memory(usp_graph *graph, const char *what);
 usp_value *usp_graph_refuse(usp_graph *graph, const char *what, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
 

@@ -8,6 +8,8 @@
 
 #include "src/core/sync.h"
 
+typedef struct usp_arena usp_arena;
+typedef struct usp_frame usp_frame;
 typedef struct usp_node usp_node;
 typedef struct usp_pool usp_pool;
 
@@ -19,8 +21,9 @@ typedef struct usp_run_context {
     bool borrowed;    /* input that a failure gives back */
     int64_t enqueued; /* items that a failure leaves where they are */
     const atomic_bool *closed;
-    usp_pool *pool; /* ops reach these two through pool.h */
+    usp_pool *pool; /* ops reach these three through pool.h */
     usp_tensor *scratch;
+    usp_arena *arena;
 } usp_run_context;
 
 typedef struct usp_call {
@@ -33,10 +36,11 @@ typedef struct usp_call {
 
     /* Unset while building. */
     usp_run_context *run;
-    void *state;       /* what `open` made for the node's owner, in this session */
-    void *outer_state; /* the same for that owner's own owner */
-    void *held;        /* the op's own, from `run` to `release` */
-    bool observed;     /* an output's data reaches a fetch or a USP_OP_STORES op */
+    void *state;              /* what `open` made for the node's owner, in this session */
+    void *outer_state;        /* the same for that owner's own owner */
+    void *held;               /* the op's own, from `run` to `release` */
+    usp_frame *const *bodies; /* one for each of the node's regions */
+    bool observed;            /* an output's data reaches a fetch or a USP_OP_STORES op */
 } usp_call;
 
 /* What a row's `grad` gets. It builds nodes, and a failure stays in the graph like any builder's.
@@ -48,6 +52,9 @@ typedef struct usp_grad_call {
     const bool *wanted;   /* per input: at least one is */
     usp_value **dx;       /* per input: to fill where wanted; left NULL, that is an error */
 } usp_grad_call;
+
+/* For `dx`: the outputs turn out not to depend on this input. */
+extern usp_value usp_no_gradient;
 
 enum {
     USP_OP_VIEW = 1,    /* the output is the memory of input 0; needs no `run` */
@@ -67,6 +74,9 @@ enum {
     /* The only output has the dtype and shape of input 0, and may be given its memory if nothing
      * else needs that. */
     USP_OP_IN_PLACE = 256,
+    /* May stand in a loop or a branch though it has session state. One that waits or commits
+     * cannot, since a run takes its input once and gives it back if it fails. */
+    USP_OP_NESTS = 512,
 };
 
 /* Any function may be NULL. Messages give only the cause: the caller adds the node.
@@ -106,5 +116,9 @@ typedef struct usp_op {
  * time is up, or the session closes. An attempt that times out must lose nothing. */
 typedef usp_status usp_attempt(void *context, int64_t timeout_ms, usp_error *err);
 usp_status usp_call_wait(const usp_call *call, usp_attempt *attempt, void *context, usp_error *err);
+
+/* For a loop, which might never end: fails once the session has closed, or a timeout above 0 is up.
+ */
+usp_status usp_call_may_go_on(const usp_call *call, usp_error *err);
 
 #endif

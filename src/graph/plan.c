@@ -1,9 +1,10 @@
-/* Plans a run in passes that are each linear in the graph, and none recursive. */
+/* Plans a run in passes that are each linear in the graph, and recursive only into regions. */
 #include "src/graph/plan.h"
 
 #include <stdlib.h>
 
 #include "src/core/error.h"
+#include "src/graph/region.h"
 
 #define NONE SIZE_MAX
 #define GUESSED_SIZE 32 /* stands for an unknown size when choosing among free buffers */
@@ -165,7 +166,7 @@ static void mark_observed(planner *p)
     for (size_t s = p->plan->step_count; s-- > 0;) {
         const usp_node *node = p->plan->nodes[s];
         usp_step *step = &p->plan->steps[s];
-        step->observed = node->op->flags & USP_OP_STORES;
+        step->observed = usp_node_stores(node);
         for (size_t i = 0; i < node->output_count; i++)
             step->observed |= p->uses[step->first_output + i].observed;
         for (size_t i = 0; step->observed && i < node->input_count; i++)
@@ -272,6 +273,43 @@ static void number_buffers(planner *p)
             slot->buffer = next[size_class(slot->bytes)] + p->uses[slot->buffer].number;
 }
 
+static usp_status plan_region(const usp_region *region, bool saves, usp_plan **out, usp_error *err)
+{
+    size_t count = usp_argument_count(region);
+    usp_feed *feeds = calloc(count + 1, sizeof *feeds);
+    usp_buffer fetches = { 0 };
+    pthread_mutex_lock(&region->graph->lock);
+    size_t saved_count = saves ? usp_list_of(&region->saved).count : 0;
+    bool ok = feeds && usp_buffer_append(&fetches, region->results.data, region->results.size) &&
+              usp_buffer_append(&fetches, region->saved.data, saved_count * sizeof(usp_value *));
+    pthread_mutex_unlock(&region->graph->lock);
+    for (size_t i = 0; ok && i < count; i++)
+        feeds[i].value = usp_argument_at(region, i)->value;
+    const usp_run run = { .feeds = feeds, .feed_count = count, .fetches = usp_list_of(&fetches) };
+    usp_status st = ok ? usp_plan_new(region->graph, &run, out, err) : usp_no_memory(err);
+    if (st == USP_OK) {
+        (*out)->saves = saves;
+        (*out)->saved_count = saved_count;
+    }
+    free(feeds);
+    usp_buffer_clear(&fetches);
+    return st;
+}
+
+/* A loop saves nothing unless something in the run uses its tape. */
+static usp_status plan_regions(const planner *p, usp_error *err)
+{
+    usp_status st = USP_OK;
+    for (size_t s = 0; s < p->plan->step_count; s++) {
+        const usp_node *node = p->plan->nodes[s];
+        usp_step *step = &p->plan->steps[s];
+        bool saves = p->uses[step->first_output + node->output_count - 1].last_step != s;
+        for (size_t r = 0; st == USP_OK && r < USP_MOST_REGIONS && node->regions[r]; r++)
+            st = plan_region(node->regions[r], saves, &step->bodies[r], err);
+    }
+    return st;
+}
+
 usp_status usp_plan_new(usp_graph *graph, const usp_run *run, usp_plan **out, usp_error *err)
 {
     planner p = { .graph = graph, .run = run, .plan = calloc(1, sizeof *p.plan) };
@@ -293,6 +331,9 @@ usp_status usp_plan_new(usp_graph *graph, const usp_run *run, usp_plan **out, us
 
     if (st == USP_OK) {
         wire(&p);
+        st = plan_regions(&p, err);
+    }
+    if (st == USP_OK) {
         mark_observed(&p);
         link_unneeded(&p);
         assign_buffers(&p);
@@ -311,6 +352,9 @@ void usp_plan_free(usp_plan *plan)
 {
     if (!plan)
         return;
+    for (size_t s = 0; plan->steps && s < plan->step_count; s++)
+        for (size_t r = 0; r < USP_MOST_REGIONS; r++)
+            usp_plan_free(plan->steps[s].bodies[r]);
     free(plan->nodes);
     free(plan->steps);
     free(plan->slots);

@@ -4,6 +4,7 @@
 #ifndef USP_GRAPH_PLAN_H
 #define USP_GRAPH_PLAN_H
 
+#include "src/graph/arena.h"
 #include "src/graph/node.h"
 
 #define USP_NO_BUFFER SIZE_MAX
@@ -20,6 +21,7 @@ typedef struct usp_step {
     size_t first_input;  /* in `inputs` */
     size_t first_output; /* in `slots` */
     bool observed;
+    struct usp_plan *bodies[USP_MOST_REGIONS]; /* of its node's regions */
     /* The list of steps whose `unneeded` is due after this one. Each link is a step + 1, or 0. */
     size_t first_unneeded, next_unneeded;
 } usp_step;
@@ -37,21 +39,25 @@ typedef struct usp_plan {
     size_t feed_count;
     size_t buffer_count; /* numbered from the largest down, so that like plans use them alike */
     int size_class;      /* of the largest */
+
+    /* A region's feeds are its arguments, and its fetches its results and then what it saves. */
+    bool saves;
+    size_t saved_count;
 } usp_plan;
 
 /* The run's values must be the graph's own. Its tensors are not looked at. */
 usp_status usp_plan_new(usp_graph *graph, const usp_run *run, usp_plan **out, usp_error *err);
 void usp_plan_free(usp_plan *plan);
 
-typedef struct usp_frame usp_frame;
-
 typedef struct usp_workspace {
     struct usp_workspace *next;
     usp_tensor scratch, *buffers; /* of bytes; a run makes them larger as it needs */
     size_t buffer_count;          /* at least the plan's */
+    usp_arena arena;
 } usp_workspace;
 
-/* `states` is indexed by node id, and has an entry for the owner of each of the plan's nodes. */
+/* `states` is indexed by node id, and has an entry for the owner of each node of the plan and
+ * its bodies. */
 usp_status usp_frame_new(const usp_plan *plan, void *const *states, const atomic_bool *closed,
                          usp_pool *pool, usp_frame **out, usp_error *err);
 void usp_frame_free(usp_frame *frame);

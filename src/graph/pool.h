@@ -29,4 +29,15 @@ static inline void usp_call_parallel(const usp_call *call, size_t count, usp_til
  * again. It is kept for later ops and runs, so only growth allocates. */
 usp_status usp_call_scratch(const usp_call *call, size_t bytes, void **out, usp_error *err);
 
+/* The same kind of memory, which lasts until it is freed or the run ends. An op in a loop runs many
+ * times, so it frees in `release` what its outputs point at. The room is at least what was asked.
+ */
+usp_status usp_call_alloc(const usp_call *call, size_t bytes, void **out, usp_error *err);
+void usp_call_free(const usp_call *call, void *memory); /* may be NULL */
+size_t usp_call_room(const void *memory);
+
+/* A deep copy, whose `data` is from usp_call_alloc(). */
+usp_status usp_call_copy(const usp_call *call, const usp_tensor *from, usp_tensor *to,
+                         usp_error *err);
+
 #endif

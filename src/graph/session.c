@@ -95,6 +95,7 @@ static void free_workspaces(usp_workspace **stack)
         for (size_t i = 0; i < w->buffer_count; i++)
             usp_tensor_free(&w->buffers[i]);
         usp_tensor_free(&w->scratch);
+        usp_arena_clear(&w->arena);
         free(w->buffers);
         free(w);
     }
@@ -156,6 +157,9 @@ static usp_status check_value(usp_graph *graph, const char *role, size_t i, cons
     }
     if (value->node->graph != graph)
         return usp_fail(err, USP_EINVAL, "%s '%s' belongs to another graph", role,
+                        value->node->name);
+    if (value->node->region)
+        return usp_fail(err, USP_EINVAL, "%s '%s' is inside a loop or a branch", role,
                         value->node->name);
     if (tensor && !usp_is_tensor(value))
         return usp_fail(err, USP_EINVAL, "%s '%s' is not a tensor; it can only be a target", role,
@@ -258,6 +262,20 @@ static usp_status open_state(usp_session *session, const usp_node *owner, usp_er
     return owner->op->open(owner, &session->states[owner->id], err);
 }
 
+static usp_status open_states(usp_session *session, const usp_plan *plan, usp_error *err)
+{
+    usp_status st = USP_OK;
+    for (size_t s = 0; st == USP_OK && s < plan->step_count; s++) {
+        const usp_node *owner = plan->nodes[s]->owner;
+        st = open_state(session, owner, err);
+        if (st == USP_OK)
+            st = open_state(session, owner->owner, err);
+        for (size_t r = 0; st == USP_OK && r < USP_MOST_REGIONS && plan->steps[s].bodies[r]; r++)
+            st = open_states(session, plan->steps[s].bodies[r], err);
+    }
+    return st;
+}
+
 usp_status usp_session_visit(usp_session *session, const usp_node *node, usp_visitor *visit,
                              void *context, usp_error *err)
 {
@@ -292,12 +310,8 @@ static usp_status find_plan(usp_session *session, const usp_run *run, plan_entry
     if (!entry)
         return usp_no_memory(err);
     usp_status st = usp_plan_new(session->graph, run, &entry->plan, err);
-    for (size_t s = 0; st == USP_OK && s < entry->plan->step_count; s++) {
-        const usp_node *owner = entry->plan->nodes[s]->owner;
-        st = open_state(session, owner, err);
-        if (st == USP_OK)
-            st = open_state(session, owner->owner, err);
-    }
+    if (st == USP_OK)
+        st = open_states(session, entry->plan, err);
     if (st == USP_OK && !tsearch(entry, &session->plans, compare_runs))
         st = usp_no_memory(err);
     if (st == USP_OK)
