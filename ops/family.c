@@ -1,11 +1,31 @@
 #include "ops/family.h"
 
 const usp_op *const usp_op_families[] = {
-    usp_activation_ops, usp_arithmetic_ops,    usp_array_ops,  usp_basic_ops,    usp_cast_ops,
-    usp_compare_ops,    usp_matmul_ops,        usp_stream_ops, usp_variable_ops, usp_dropout_ops,
-    usp_gradient_ops,   usp_math_ops,          usp_reduce_ops, usp_sparse_ops,   usp_transpose_ops,
-    usp_update_ops,     usp_handle_ops,        usp_queue_ops,  usp_reader_ops,   usp_summary_ops,
-    usp_recurrent_ops,  usp_cross_entropy_ops, NULL,
+    usp_activation_ops,
+    usp_arithmetic_ops,
+    usp_array_ops,
+    usp_basic_ops,
+    usp_cast_ops,
+    usp_compare_ops,
+    usp_matmul_ops,
+    usp_stream_ops,
+    usp_variable_ops,
+    usp_dropout_ops,
+    usp_gradient_ops,
+    usp_math_ops,
+    usp_reduce_ops,
+    usp_sparse_ops,
+    usp_transpose_ops,
+    usp_update_ops,
+    usp_handle_ops,
+    usp_queue_ops,
+    usp_reader_ops,
+    usp_summary_ops,
+    usp_recurrent_ops,
+    usp_cross_entropy_ops,
+    usp_control_ops,
+    usp_tensor_array_ops,
+    NULL,
 };
 
 usp_value *usp_apply(const usp_op *op, usp_list inputs)

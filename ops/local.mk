@@ -52,3 +52,9 @@ libgraph_la_SOURCES += \
 	ops/nn/formulas.h ops/nn/kernels.h ops/nn/plain.h \
 	ops/nn/recurrent.c \
 	ops/nn/segment.c ops/nn/segment.h
+
+pkginclude_HEADERS += include/unspool/control.h include/unspool/tensor_array.h
+libgraph_la_SOURCES += \
+	ops/control/array.c ops/control/array.h ops/control/array_ops.c \
+	ops/control/control.c ops/control/control.h ops/control/control_grad.c \
+	ops/control/map.c ops/control/unwind.c

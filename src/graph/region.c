@@ -113,6 +113,12 @@ usp_value *usp_region_declare(usp_region *region, const usp_tensor *type)
                : usp_graph_fail(region->graph, usp_argument_op.name, &err);
 }
 
+size_t usp_argument_index(const usp_region *region, const usp_value *value)
+{
+    const known *found = value->node->region == region ? recall(&region->known, value) : NULL;
+    return found ? found->index : SIZE_MAX;
+}
+
 /* Gradients are built under the graph's lock. */
 static bool save(usp_region *forward, usp_value *value, size_t *index)
 {
@@ -136,9 +142,9 @@ usp_status usp_region_reach(usp_region *region, usp_value **value, usp_error *er
     size_t saved = USP_NOT_SAVED;
     if (home && home == region->forward) {
         /* What the forward region captured is the same in every execution, so it is not saved. */
-        const known *own = recall(&home->known, source);
-        if (own && usp_is_captured(usp_argument_at(home, own->index))) {
-            *value = usp_argument_at(home, own->index)->source;
+        size_t own = usp_argument_index(home, source);
+        if (own != SIZE_MAX && usp_is_captured(usp_argument_at(home, own))) {
+            *value = usp_argument_at(home, own)->source;
             return usp_region_reach(region, value, err);
         }
         if (!save(home, source, &saved))

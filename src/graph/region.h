@@ -47,6 +47,9 @@ bool usp_region_close(usp_region *region, const char *what, usp_list results);
 void usp_region_suspend(usp_region *region);
 void usp_region_resume(usp_region *region);
 
+/* The index of one of its arguments, or SIZE_MAX for any other value. */
+size_t usp_argument_index(const usp_region *region, const usp_value *value);
+
 /* Replaces a value with the one that stands for it in `region`, which is open or NULL. */
 usp_status usp_region_reach(usp_region *region, usp_value **value, usp_error *err);
 

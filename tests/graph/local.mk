@@ -14,6 +14,12 @@ tests_graph_test_gradients_SOURCES = tests/graph/test_gradients.c \
 	tests/graph/gradient_cases.c tests/graph/gradient_cases.h
 tests_graph_test_gradients_LDADD = $(GRAPH_TEST_LIBS)
 
+check_PROGRAMS += tests/graph/test_control
+tests_graph_test_control_LDADD = $(GRAPH_TEST_LIBS)
+tests_graph_test_control_LDFLAGS = $(failing_link)
+tests_graph_test_gradients_SOURCES += tests/graph/gradient_cases_control.c
+EXTRA_DIST += tests/graph/control.json
+
 check_PROGRAMS += tests/graph/test_optimizers
 tests_graph_test_optimizers_LDADD = $(GRAPH_TEST_LIBS)
 EXTRA_DIST += tests/graph/optimizers.json

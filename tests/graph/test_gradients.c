@@ -87,14 +87,17 @@ static void check_case(const gradient_case *c, bool sizes_known)
         check_input(c->row, loss, inputs[i], dx[i]);
 }
 
+static const gradient_case *const case_lists[] = { gradient_cases, control_gradient_cases, NULL };
+
 static bool is_checked(const usp_op *op)
 {
     for (const gradient_exemption *e = gradient_exemptions; e->row; e++)
         if (strcmp(e->row, op->name) == 0)
             return true;
-    for (const gradient_case *c = gradient_cases; op->grad && c->row; c++)
-        if (strcmp(c->row, op->name) == 0)
-            return true;
+    for (const gradient_case *const *list = case_lists; *list; list++)
+        for (const gradient_case *c = *list; op->grad && c->row; c++)
+            if (strcmp(c->row, op->name) == 0)
+                return true;
     if (op->grad)
         return false;
     return op->flags & USP_OP_BACKWARD ? graph_has(op->name, 0) : op->flags & USP_OP_NO_GRAD;
@@ -103,10 +106,11 @@ static bool is_checked(const usp_op *op)
 static void every_row_matches_finite_differences(void **state)
 {
     (void)state;
-    for (const gradient_case *c = gradient_cases; c->row; c++) {
-        check_case(c, true);
-        check_case(c, false);
-    }
+    for (const gradient_case *const *list = case_lists; *list; list++)
+        for (const gradient_case *c = *list; c->row; c++) {
+            check_case(c, true);
+            check_case(c, false);
+        }
     for (const usp_op *const *family = usp_op_families; *family; family++)
         for (const usp_op *op = *family; op->name; op++)
             if (!is_checked(op))

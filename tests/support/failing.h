@@ -9,6 +9,9 @@
 
 static bool fails_now(void);
 
+/* What this thread has asked of the first three. */
+static _Thread_local size_t failing_bytes;
+
 void *__real_malloc(size_t size);
 void *__real_calloc(size_t count, size_t size);
 void *__real_realloc(void *memory, size_t size);
@@ -18,16 +21,19 @@ int __real_pthread_create(pthread_t *thread, const pthread_attr_t *attributes,
 
 void *__wrap_malloc(size_t size)
 {
+    failing_bytes += size;
     return fails_now() ? NULL : __real_malloc(size);
 }
 
 void *__wrap_calloc(size_t count, size_t size)
 {
+    failing_bytes += count * size;
     return fails_now() ? NULL : __real_calloc(count, size);
 }
 
 void *__wrap_realloc(void *memory, size_t size)
 {
+    failing_bytes += size;
     return fails_now() ? NULL : __real_realloc(memory, size);
 }
 
