@@ -5,7 +5,9 @@
 #include <ftw.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/file.h>
 #include <sys/stat.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "src/core/error.h"
@@ -49,6 +51,39 @@ usp_status usp_folder_make(const char *path, usp_error *err)
     }
     usp_status st = ok && make_one(path) ? USP_OK : usp_fail_errno(err, path, "make the folder");
     free(copy);
+    return st;
+}
+
+static usp_status take_lock(const char *folder, int fd, usp_error *err)
+{
+    /* A trainer that was just killed needs a moment to let go. */
+    for (int tries = 25; flock(fd, LOCK_EX | LOCK_NB) != 0; tries--) {
+        if (errno != EWOULDBLOCK)
+            return usp_fail_errno(err, folder, "lock");
+        if (!tries)
+            return usp_fail(err, USP_ESTATE,
+                            "%s: locked: another trainer is running in this directory", folder);
+        nanosleep(&(struct timespec){ .tv_nsec = 20000000 }, NULL);
+    }
+    return USP_OK;
+}
+
+usp_status usp_folder_lock(const char *folder, int *fd, usp_error *err)
+{
+    *fd = -1;
+    usp_status st = usp_folder_make(folder, err);
+    if (st != USP_OK)
+        return st;
+    char *path = usp_path_join(folder, ".lock");
+    if (!path)
+        return usp_no_memory(err);
+    int opened = open(path, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0666);
+    st = opened < 0 ? usp_fail_errno(err, folder, "write") : take_lock(folder, opened, err);
+    free(path);
+    if (st == USP_OK)
+        *fd = opened;
+    else if (opened >= 0)
+        close(opened);
     return st;
 }
 

@@ -1,4 +1,4 @@
-/* Folders that monitors write into. */
+/* Folders that trainers and monitors write into. */
 #ifndef USP_LEARN_FOLDER_H
 #define USP_LEARN_FOLDER_H
 
@@ -9,6 +9,10 @@ char *usp_path_join(const char *folder, const char *name);
 
 /* Makes a folder and its parents, unless they exist. */
 usp_status usp_folder_make(const char *path, usp_error *err);
+
+/* Makes a model's folder, and keeps other trainers out of it until `fd` is closed. That is -1 after
+ * a failure, which is USP_ESTATE if one of them is there. */
+usp_status usp_folder_lock(const char *folder, int *fd, usp_error *err);
 
 /* Calls `visit` with the name of each entry, until it fails. */
 typedef usp_status usp_folder_visitor(void *context, const char *name, usp_error *err);

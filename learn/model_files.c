@@ -19,7 +19,6 @@ usp_status usp_model_files_name(const char *folder, usp_model_files *out, usp_er
                  (out->vocab = usp_path_join(folder, "vocab.txt")) &&
                  (out->tokenizer = usp_path_join(folder, "tokenizer.json")) &&
                  (out->checkpoint = usp_path_join(folder, "checkpoint")) &&
-                 (out->lock = usp_path_join(folder, ".lock")) &&
                  (out->best = usp_path_join(folder, "best"));
     return named ? USP_OK : usp_no_memory(err);
 }
@@ -31,7 +30,6 @@ void usp_model_files_clear(usp_model_files *files)
     free(files->vocab);
     free(files->tokenizer);
     free(files->checkpoint);
-    free(files->lock);
     free(files->best);
     *files = (usp_model_files){ 0 };
 }

@@ -7,7 +7,7 @@
 #include "readers/flat.h"
 
 typedef struct usp_model_files {
-    char *folder, *weights, *vocab, *tokenizer, *checkpoint, *lock, *best;
+    char *folder, *weights, *vocab, *tokenizer, *checkpoint, *best;
 } usp_model_files;
 
 /* Clear them whether this succeeds or not. */

@@ -1,11 +1,8 @@
 /* From a directory and options to a trainer that is ready for its next step. A refusal loses no
  * step that was saved, and leaves nothing that stands in the way of the corrected command. */
-#include <fcntl.h>
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
-#include <sys/file.h>
-#include <time.h>
 #include <unistd.h>
 
 #include "learn/folder.h"
@@ -91,27 +88,6 @@ static usp_status probe(const usp_trainer *trainer, const char *const *paths, si
         return usp_fail(err, USP_EINVAL, "%s: training reads its text again, so it takes no pipe",
                         count == 1 ? paths[0] : "an input");
     return *bytes ? USP_OK : usp_fail(err, USP_EDATA, "%s: there is no text in it", paths[0]);
-}
-
-static usp_status lock_folder(usp_trainer *trainer, usp_error *err)
-{
-    usp_status st = usp_folder_make(trainer->files.folder, err);
-    if (st != USP_OK)
-        return st;
-    trainer->lock = open(trainer->files.lock, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0666);
-    if (trainer->lock < 0)
-        return usp_fail_errno(err, trainer->files.folder, "write");
-    /* A trainer that was just killed needs a moment to let go. */
-    for (int tries = 25; flock(trainer->lock, LOCK_EX | LOCK_NB) != 0; tries--) {
-        if (errno != EWOULDBLOCK)
-            return usp_fail_errno(err, trainer->files.folder, "lock");
-        if (!tries)
-            return usp_fail(err, USP_ESTATE,
-                            "%s: locked: another trainer is running in this directory",
-                            trainer->files.folder);
-        nanosleep(&(struct timespec){ .tv_nsec = 20000000 }, NULL);
-    }
-    return USP_OK;
 }
 
 static usp_status read_folder(opening *o, usp_error *err)
@@ -328,7 +304,7 @@ usp_status usp_trainer_open(const char *model_dir, const char *const *paths, siz
     if (st == USP_OK && trainer->valid)
         st = probe(trainer, &trainer->settings.train.valid, 1, &trainer->valid_bytes, err);
     if (st == USP_OK)
-        st = lock_folder(trainer, err);
+        st = usp_folder_lock(trainer->files.folder, &trainer->lock, err);
     if (st == USP_OK)
         st = read_folder(&o, err);
     if (st == USP_OK)
