@@ -1,5 +1,9 @@
 # Examples link the shared libraries, as a user's program does. With -no-install libtool makes a
 # real executable rather than a wrapper script.
+noinst_PROGRAMS += examples/linear_classifier
+examples_linear_classifier_LDADD = libunspool-graph.la libunspool.la
+examples_linear_classifier_LDFLAGS = -no-install
+
 noinst_PROGRAMS += examples/stateful_rnn
 examples_stateful_rnn_LDADD = libunspool-graph.la libunspool.la
 examples_stateful_rnn_LDFLAGS = -no-install

@@ -1,4 +1,4 @@
-# Optimizers, monitors, event files, the language model and its trainer. They are part of libgraph.
+# Optimizers, monitors, event files, the models and their training. They are part of libgraph.
 
 pkginclude_HEADERS += include/unspool/monitors.h
 
@@ -16,6 +16,12 @@ libgraph_la_SOURCES += \
 
 pkginclude_HEADERS += include/unspool/optimizers.h
 libgraph_la_SOURCES += learn/optimizers.c
+
+pkginclude_HEADERS += include/unspool/linear.h
+libgraph_la_SOURCES += \
+	learn/linear.c learn/linear.h \
+	learn/linear_columns.c learn/linear_columns.h \
+	learn/linear_encode.c learn/linear_fit.c learn/linear_metrics.c learn/linear_store.c
 
 pkginclude_HEADERS += include/unspool/model.h include/unspool/trainer.h
 libgraph_la_SOURCES += \

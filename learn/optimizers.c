@@ -1,4 +1,6 @@
 /* Puts optimizers together from the ops of ops/update.h. */
+#include <float.h>
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unspool/optimizers.h>
@@ -134,7 +136,7 @@ static usp_value *state_variable(usp_graph *graph, const char *prefix, const usp
 {
     char *name = NULL;
     if (asprintf(&name, "%s/%s%s", prefix, like ? like->node->name : "", suffix) < 0)
-        return out_of_memory(graph, "adam");
+        return out_of_memory(graph, prefix);
     usp_shape shape = USP_SCALAR;
     for (; like && shape.rank < like->type.rank; shape.rank++)
         shape.sizes[shape.rank] = like->type.shape[shape.rank];
@@ -186,6 +188,58 @@ usp_value *usp_adam(const char *name, usp_list variables, usp_list gradients, us
                                                     .inputs = { inputs, 7 + g.sparse },
                                                     .attrs = &moments,
                                                     .attrs_size = sizeof moments });
+    }
+    usp_value *optimizer = finish(graph, (usp_list){ updates, count }, state, state_count, resets);
+    free(updates);
+    return optimizer;
+}
+
+usp_value *usp_ftrl(const char *name, usp_list variables, usp_list gradients, usp_value *rate,
+                    usp_ftrl_options options)
+{
+    usp_graph *graph = graph_of(variables, rate);
+    if (!check_arguments(graph, "ftrl", variables, gradients, rate))
+        return NULL;
+    if (!name)
+        return usp_graph_refuse(graph, "ftrl", "no name given");
+    double initial = options.initial_accumulator;
+    if (!(options.l1 >= 0 && options.l2 >= 0 && initial >= FLT_MIN && initial <= FLT_MAX &&
+          options.power <= 0) ||
+        isinf(options.l1) || isinf(options.l2) || isinf(options.power))
+        return usp_graph_refuse(
+            graph, "ftrl",
+            "takes a finite l1 and l2 of at least 0, an accumulator above 0 that float32 can hold, "
+            "and a power of at most 0, not %g, %g, %g and %g",
+            options.l1, options.l2, initial, options.power);
+
+    size_t count = variables.count, state_count = 2 * count;
+    usp_value **state = calloc(state_count, sizeof(usp_value *));
+    usp_value **updates = calloc(count + state_count, sizeof(usp_value *));
+    if (!state || !updates) {
+        free(state);
+        free(updates);
+        return out_of_memory(graph, "ftrl");
+    }
+    usp_value **resets = updates + count;
+    for (size_t i = 0; i < count; i++) {
+        usp_value *n = state[2 * i] =
+            state_variable(graph, name, variables.items[i], "/accumulator");
+        usp_value *z = state[2 * i + 1] =
+            state_variable(graph, name, variables.items[i], "/linear");
+        resets[2 * i] = usp_assign(n, usp_fill_like(n, initial));
+        resets[2 * i + 1] = usp_assign(z, usp_zeros_like(z));
+        parts g = parts_of(graph, gradients.items[i], true);
+        usp_value *inputs[] = { usp_reference(variables.items[i]),
+                                usp_reference(n),
+                                usp_reference(z),
+                                rate,
+                                g.scale,
+                                g.values,
+                                g.ids };
+        updates[i] = usp_node_add(&(usp_node_spec){ .op = &usp_update_ops[USP_ROW_FTRL],
+                                                    .inputs = { inputs, 6 + g.sparse },
+                                                    .attrs = &options,
+                                                    .attrs_size = sizeof options });
     }
     usp_value *optimizer = finish(graph, (usp_list){ updates, count }, state, state_count, resets);
     free(updates);

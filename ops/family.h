@@ -12,6 +12,7 @@
 extern const usp_op usp_activation_ops[], usp_arithmetic_ops[], usp_array_ops[], usp_basic_ops[],
     usp_cast_ops[], usp_compare_ops[], usp_matmul_ops[], usp_stream_ops[], usp_variable_ops[];
 extern const usp_op usp_handle_ops[], usp_queue_ops[], usp_reader_ops[];
+extern const usp_op usp_classifier_ops[];
 extern const usp_op usp_summary_ops[];
 extern const usp_op usp_control_ops[], usp_tensor_array_ops[];
 extern const usp_op usp_dropout_ops[], usp_gradient_ops[], usp_math_ops[], usp_reduce_ops[],

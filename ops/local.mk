@@ -26,6 +26,8 @@ libgraph_la_SOURCES += \
 	ops/stream.c \
 	ops/variable.c
 
+libgraph_la_SOURCES += ops/classifier.c ops/classifier.h
+
 pkginclude_HEADERS += include/unspool/input_ops.h
 libgraph_la_SOURCES += ops/input.c ops/input.h ops/queue.c ops/reader.c ops/runner.c
 

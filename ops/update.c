@@ -11,7 +11,7 @@
 #define TILE 32768   /* elements that one thread updates at a time */
 #define MOST_SUMS 64 /* that a sum of squares is put together from */
 
-/* The inputs that both updates end with. */
+/* The inputs that all updates end with. */
 typedef struct update {
     const usp_node *variable;
     const usp_tensor *type, *rate, *scale, *gradient;
@@ -20,7 +20,8 @@ typedef struct update {
 
 static update update_of(const usp_call *call)
 {
-    size_t first = call->node->op == &usp_update_ops[USP_ROW_ADAM] ? 4 : 1;
+    const usp_op *op = call->node->op;
+    size_t first = op->handle_count + (op == &usp_update_ops[USP_ROW_ADAM]);
     const usp_node *variable = call->node->inputs[0]->node->owner;
     const usp_tensor *const *in = call->in + first;
     return (update){ variable, &variable->outputs[0].type,
@@ -63,11 +64,11 @@ static usp_status begin(const usp_call *call, const update *u, usp_tensor *value
     return st == USP_OK ? usp_variables_lock(call, values, err) : st;
 }
 
-/* Elements `from` to `to` of the variable and, for Adam, of its moments. */
+/* Elements `from` to `to` of the variable and of the optimizer's state for it. */
 typedef struct stretch {
     const usp_tensor *values;
     const usp_step_sizes *sizes;
-    bool adam;
+    int row; /* of the op */
     size_t from, to;
     const char *gradient; /* at `from`; NULL for zeros */
 } stretch;
@@ -78,8 +79,11 @@ static void update_tile(void *context, size_t tile)
     const usp_tensor *x = s->values;
     size_t at = s->from + tile * TILE, count = s->to - at < TILE ? s->to - at : TILE;
     const char *g = s->gradient ? s->gradient + tile * TILE * usp_dtype_size(x->dtype) : NULL;
-    if (s->adam)
+    if (s->row == USP_ROW_ADAM)
         kernels_of(x)->adam(count, element(x, at), element(x + 1, at), element(x + 2, at), g,
+                            s->sizes);
+    else if (s->row == USP_ROW_FTRL)
+        kernels_of(x)->ftrl(count, element(x, at), element(x + 1, at), element(x + 2, at), g,
                             s->sizes);
     else
         kernels_of(x)->sgd(count, element(x, at), g, s->sizes);
@@ -106,8 +110,8 @@ static usp_status sgd_run(usp_call *call, usp_error *err)
     size_t width = u.ids ? row_width(&w) : usp_tensor_count(&w);
     for (size_t i = 0; width && i < count; i++) {
         size_t start = u.ids ? (size_t)usp_id_at(u.ids, i) * width : 0;
-        update_between(call, (stretch){ .values = &w, .sizes = &sizes }, start, start + width,
-                       element(u.gradient, i * width));
+        update_between(call, (stretch){ .values = &w, .sizes = &sizes, .row = USP_ROW_SGD }, start,
+                       start + width, element(u.gradient, i * width));
     }
     usp_variables_unlock(call);
     return USP_OK;
@@ -128,7 +132,7 @@ static usp_status adam_run(usp_call *call, usp_error *err)
                              .rate = usp_real_of(u.rate) / (1 - pow(options->beta1, (double)step)),
                              .adam = *options,
                              .root = sqrt(1 - pow(options->beta2, (double)step)) };
-    stretch whole = { .values = wmv, .sizes = &sizes, .adam = true };
+    stretch whole = { .values = wmv, .sizes = &sizes, .row = USP_ROW_ADAM };
     size_t done = 0, count = u.ids ? usp_tensor_count(u.ids) : 0,
            width = count ? row_width(wmv) : 0;
     for (size_t i = 0; width && i < count; i++) {
@@ -140,6 +144,32 @@ static usp_status adam_run(usp_call *call, usp_error *err)
         update_between(call, whole, start, done, element(u.gradient, i * width));
     }
     update_between(call, whole, done, usp_tensor_count(wmv), u.ids ? NULL : u.gradient->data);
+    usp_variables_unlock(call);
+    return USP_OK;
+}
+
+static usp_status ftrl_run(usp_call *call, usp_error *err)
+{
+    update u = update_of(call);
+    usp_step_sizes sizes = { .scale = usp_real_of(u.scale),
+                             .rate = usp_real_of(u.rate),
+                             .ftrl = *(const usp_ftrl_options *)call->attrs };
+    if (sizes.rate == 0)
+        return usp_fail(err, USP_EINVAL, "the rate is 0, and FTRL divides by it");
+    usp_tensor wnz[3];
+    usp_status st = begin(call, &u, wnz, err);
+    if (st != USP_OK)
+        return st;
+    stretch whole = { .values = wnz, .sizes = &sizes, .row = USP_ROW_FTRL };
+    size_t count = u.ids ? usp_tensor_count(u.ids) : 1;
+    size_t width = u.ids ? row_width(wnz) : usp_tensor_count(wnz);
+    for (size_t i = 0, done = 0; width && i < count; i++) {
+        size_t start = u.ids ? (size_t)usp_id_at(u.ids, i) * width : 0;
+        if (start < done) /* the padding after merged rows */
+            break;
+        done = start + width;
+        update_between(call, whole, start, done, element(u.gradient, i * width));
+    }
     usp_variables_unlock(call);
     return USP_OK;
 }
@@ -231,6 +261,7 @@ static void optimizer_free(void *attrs)
 const usp_op usp_update_ops[] = {
     [USP_ROW_SGD] = { .name = "sgd", UPDATES, .handle_count = 1, .run = sgd_run },
     [USP_ROW_ADAM] = { .name = "adam", UPDATES, .handle_count = 3, .run = adam_run },
+    [USP_ROW_FTRL] = { .name = "ftrl", UPDATES, .handle_count = 3, .run = ftrl_run },
     [USP_ROW_SUM_SQUARES] = { .name = "sum_squares",
                               .flags = USP_OP_BACKWARD,
                               .shape = sum_squares_shape,

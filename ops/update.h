@@ -2,6 +2,8 @@
 #ifndef USP_OPS_UPDATE_H
 #define USP_OPS_UPDATE_H
 
+#include <unspool/optimizers.h>
+
 #include "ops/gradient.h"
 
 /* The rows of usp_update_ops, with their inputs. `rate` and `scale` are float64 scalars, and a
@@ -9,6 +11,7 @@
 enum {
     USP_ROW_SGD,         /* reference, rate, scale, gradient */
     USP_ROW_ADAM,        /* three references, step, rate, scale, merged gradient; usp_moments */
+    USP_ROW_FTRL,        /* three references, rate, scale, merged gradient; usp_ftrl_options */
     USP_ROW_SUM_SQUARES, /* x; yields float64 */
     USP_ROW_SCALED,      /* x, scale */
     USP_ROW_DECAY,       /* count; usp_decay */
@@ -35,12 +38,15 @@ typedef struct usp_step_sizes {
     double rate;  /* for Adam, over the first moment's bias correction */
     usp_moments adam;
     double root; /* of the second moment's bias correction */
+    usp_ftrl_options ftrl;
 } usp_step_sizes;
 
 typedef struct usp_update_kernels {
     void (*sgd)(size_t count, void *w, const void *g, const usp_step_sizes *sizes);
     /* `g` is NULL for zeros. */
     void (*adam)(size_t count, void *w, void *m, void *v, const void *g,
+                 const usp_step_sizes *sizes);
+    void (*ftrl)(size_t count, void *w, void *n, void *z, const void *g,
                  const usp_step_sizes *sizes);
     double (*sum_squares)(size_t count, const void *x);
 } usp_update_kernels;

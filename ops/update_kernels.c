@@ -54,6 +54,33 @@
 PLAIN(float, f, FLT_MIN)
 PLAIN(double, , DBL_MIN)
 
+static double inverse_rate(double accumulator, const usp_step_sizes *sizes)
+{
+    double power = sizes->ftrl.power;
+    return (power == -0.5 ? sqrt(accumulator) : pow(accumulator, -power)) / sizes->rate;
+}
+
+/* In float64, since the two inverse rates are nearly equal. It has no vectorised twin: its rows are
+ * a few elements wide. */
+#define FTRL(type)                                                                                 \
+    static void ftrl_##type(size_t count, void *w, void *n, void *z, const void *g,                \
+                            const usp_step_sizes *sizes)                                           \
+    {                                                                                              \
+        const double l1 = sizes->ftrl.l1, l2 = sizes->ftrl.l2;                                     \
+        for (size_t i = 0; i < count; i++) {                                                       \
+            double d = sizes->scale * ((const type *)g)[i], sum = ((type *)n)[i] + d * d;          \
+            double before = inverse_rate(((type *)n)[i], sizes), after = inverse_rate(sum, sizes); \
+            double linear = ((type *)z)[i] + d - (after - before) * ((type *)w)[i];                \
+            double weight = (copysign(l1, linear) - linear) / (after + 2 * l2);                    \
+            ((type *)n)[i] = (type)sum;                                                            \
+            ((type *)z)[i] = (type)linear;                                                         \
+            ((type *)w)[i] = fabs(linear) <= l1 ? 0 : (type)weight;                                \
+        }                                                                                          \
+    }
+
+FTRL(float)
+FTRL(double)
+
 #if USP_HAVE_AVX2
 USP_AVX2 static inline __m256 all(double x)
 {
@@ -124,10 +151,13 @@ USP_AVX2 static double sum_squares_avx2(size_t count, const void *data)
 
 const usp_update_kernels *usp_update_kernels_for(usp_dtype dtype, bool avx2)
 {
-    static const usp_update_kernels single = { sgd_float, adam_float, sum_squares_float };
-    static const usp_update_kernels wide = { sgd_double, adam_double, sum_squares_double };
+    static const usp_update_kernels single = { sgd_float, adam_float, ftrl_float,
+                                               sum_squares_float };
+    static const usp_update_kernels wide = { sgd_double, adam_double, ftrl_double,
+                                             sum_squares_double };
 #if USP_HAVE_AVX2
-    static const usp_update_kernels vectorised = { sgd_avx2, adam_avx2, sum_squares_avx2 };
+    static const usp_update_kernels vectorised = { sgd_avx2, adam_avx2, ftrl_float,
+                                                   sum_squares_avx2 };
     if (avx2 && dtype == USP_FLOAT32)
         return &vectorised;
 #else

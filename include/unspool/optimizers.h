@@ -1,5 +1,6 @@
-/* Optimizers, clipping and learning-rate decay, with PyTorch's formulas. These are builders:
- * <unspool/graph.h> says how they fail and who owns the result. docs/training.md is the guide.
+/* Optimizers, clipping and learning-rate decay, with PyTorch's formulas, and TensorFlow's for FTRL.
+ * These are builders: <unspool/graph.h> says how they fail and who owns the result.
+ * docs/training.md is the guide.
  *
  * They read sparse and clipped gradients through their parts, so feeding one has no effect on them.
  * A `rate` is a float32 or float64 scalar. */
@@ -26,6 +27,20 @@ typedef struct usp_adam_options {
  * NAME/step and, for each variable V, NAME/V/exp_avg and NAME/V/exp_avg_sq. */
 USP_API usp_value *usp_adam(const char *name, usp_list variables, usp_list gradients,
                             usp_value *rate, usp_adam_options options);
+
+typedef struct usp_ftrl_options {
+    double l1, l2;              /* at least 0 */
+    double initial_accumulator; /* above 0 */
+    double power;               /* at most 0: a weight's own rate is rate * accumulator^power */
+} usp_ftrl_options;
+
+#define USP_FTRL_DEFAULTS ((usp_ftrl_options){ 0, 0, 0.1, -0.5 })
+
+/* Follow the regularized leader. The rate must be above 0. A sparse gradient touches only its rows,
+ * so a step's cost does not grow with the table. The state is, for each variable V,
+ * NAME/V/accumulator and NAME/V/linear. */
+USP_API usp_value *usp_ftrl(const char *name, usp_list variables, usp_list gradients,
+                            usp_value *rate, usp_ftrl_options options);
 
 /* A target that sets the optimizer's state for a first step. Run it once in each new session,
  * unless you restore the state. */

@@ -66,7 +66,8 @@ void assert_family_tested(const struct usp_op *family)
 static bool is_input(const usp_op *family)
 {
     return family == usp_handle_ops || family == usp_queue_ops || family == usp_reader_ops ||
-           family == usp_control_ops || family == usp_tensor_array_ops;
+           family == usp_control_ops || family == usp_tensor_array_ops ||
+           family == usp_classifier_ops;
 }
 
 void assert_rows_tested(bool streams)

@@ -3,6 +3,8 @@
 #include <unspool/gradients.h>
 #include <unspool/nn.h>
 
+#include "ops/classifier.h"
+
 #define S USP_SHAPE
 #define REAL(number) usp_scalar(graph, USP_FLOAT64, number)
 #define INTS(shape, ...) usp_constant(graph, TENSOR(USP_INT32, shape, __VA_ARGS__))
@@ -82,6 +84,8 @@ static usp_value *last_c_case(usp_value **x)
 
 FORMULA(lstm, layer_case(x, true))
 FORMULA(gru, layer_case(x, false))
+FORMULA(sum_runs, usp_sum_runs(x[0], INTS(S(4), 0, 1, 1, 4)))
+FORMULA(class_losses, usp_class_losses(x[0], INTS(S(3), 1, 0, 1)))
 
 static usp_value *cross_entropy_case(usp_value **x)
 {
@@ -142,6 +146,9 @@ const gradient_case gradient_cases[] = {
         { 1, { 2 } },
         { 2, { 3, 2 } },
         { 1, { 2 } } } },
+    { "sum_runs", sum_runs_case, 1, { { 2, { 4, 2 } } } },
+    { "class_losses", class_losses_case, 1, { { 2, { 3, 1 } } } },
+    { "class_losses", class_losses_case, 1, { { 2, { 3, 4 } } } },
     { "lstm", last_c_case, 2, { { 3, { 2, 3, 1 } }, { 2, { 4, 1 } } } },
     { "gru",
       gru_case,

@@ -107,7 +107,7 @@ static void the_kernels_match_their_plain_twins(void **state)
 {
     (void)state;
     enum { W, M, V, G, MOST = 70 };
-    const usp_step_sizes sizes = { 0.7, 0.03, { 0.9, 0.999, 1e-8 }, 0.4 };
+    const usp_step_sizes sizes = { 0.7, 0.03, { 0.9, 0.999, 1e-8 }, .root = 0.4 };
     for (size_t count = 0; count <= MOST; count++) {
         float data[2][4][MOST];
         double squares[2];
