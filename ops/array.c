@@ -1,4 +1,6 @@
 /* Ops that move elements of any dtype without looking at them. */
+#include "ops/array.h"
+
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -55,7 +57,7 @@ static void copy_part(const usp_tensor *whole, int axis, int64_t start, const us
     }
 }
 
-static usp_status gather_shape(const usp_call *call, usp_error *err)
+usp_status usp_gather_shape(const usp_call *call, usp_error *err)
 {
     const usp_tensor *table = call->in[0], *ids = call->in[1];
     if (ids->dtype != USP_INT32 && ids->dtype != USP_INT64)
@@ -205,30 +207,34 @@ static int64_t known_count(const usp_tensor *type, int *unknown)
     return count;
 }
 
-static usp_status reshape_shape(const usp_call *call, usp_error *err)
+usp_status usp_reshape_type(const usp_tensor *x, usp_tensor *out, usp_error *err)
 {
-    const usp_shape *shape = call->attrs;
-    usp_tensor *out = call->out;
-    *out = (usp_tensor){ .dtype = call->in[0]->dtype, .rank = shape->rank };
-    memcpy(out->shape, shape->sizes, sizeof out->shape);
     size_t bytes = 0;
     usp_status st = usp_type_bytes(out, 1, &bytes, err);
     if (st != USP_OK)
         return st;
 
     int open_in, open_out;
-    int64_t have = known_count(call->in[0], &open_in), want = known_count(out, &open_out);
+    int64_t have = known_count(x, &open_in), want = known_count(out, &open_out);
     if (open_out > 1 || (open_out && !want))
         return usp_fail(err, USP_EINVAL, "the unknown size of %s cannot be worked out",
                         usp_tensor_text(out).text);
     if (open_in && have && (open_out || want % have == 0))
         return USP_OK; /* only the run can tell */
     if ((open_in && have) || (open_out ? have % want != 0 : have != want))
-        return usp_mismatch("element counts differ", call->in[0], out, err);
+        return usp_mismatch("element counts differ", x, out, err);
     for (int i = 0; open_out && i < out->rank; i++)
         if (out->shape[i] == USP_ANY)
             out->shape[i] = have / want;
     return USP_OK;
+}
+
+static usp_status reshape_shape(const usp_call *call, usp_error *err)
+{
+    const usp_shape *shape = call->attrs;
+    *call->out = (usp_tensor){ .dtype = call->in[0]->dtype, .rank = shape->rank };
+    memcpy(call->out->shape, shape->sizes, sizeof shape->sizes);
+    return usp_reshape_type(call->in[0], call->out, err);
 }
 
 /* The reverse of a slice or an `at`: zeros, with the input in its place. The axis is not negative.
@@ -332,19 +338,26 @@ static void slice_grad(const usp_grad_call *call)
     call->dx[0] = usp_node_like(spec, call->node->inputs[0]);
 }
 
-static void split_grad(const usp_grad_call *call)
+usp_value *usp_join_gradients(const usp_grad_call *call, usp_value *(*join)(usp_list, int),
+                              int axis)
 {
     const usp_node *node = call->node;
     usp_value **parts = new_list(node, node->output_count), *zeros = NULL;
     if (!parts)
-        return;
+        return NULL;
     for (size_t i = 0; i < node->output_count; i++) {
         if (!call->dy[i] && !zeros)
             zeros = usp_zeros_like(usp_output(node, i));
         parts[i] = call->dy[i] ? call->dy[i] : zeros;
     }
-    call->dx[0] = usp_concat((usp_list){ parts, node->output_count }, range_of(node).axis);
+    usp_value *whole = join((usp_list){ parts, node->output_count }, axis);
     free(parts);
+    return whole;
+}
+
+static void split_grad(const usp_grad_call *call)
+{
+    call->dx[0] = usp_join_gradients(call, usp_concat, range_of(call->node).axis);
 }
 
 static void concat_grad(const usp_grad_call *call)
@@ -371,14 +384,22 @@ static void concat_grad(const usp_grad_call *call)
     free(inputs);
 }
 
+usp_value *usp_reshape_like(usp_value *gradient, usp_value *like)
+{
+    usp_node_spec spec = { .op = &usp_array_ops[UNRESHAPE], .inputs = USP_LIST(gradient) };
+    return usp_node_like(spec, like);
+}
+
 static void reshape_grad(const usp_grad_call *call)
 {
-    usp_node_spec spec = { .op = &usp_array_ops[UNRESHAPE], .inputs = USP_LIST(call->dy[0]) };
-    call->dx[0] = usp_node_like(spec, call->node->inputs[0]);
+    call->dx[0] = usp_reshape_like(call->dy[0], call->node->inputs[0]);
 }
 
 const usp_op usp_array_ops[] = {
-    [GATHER] = { .name = "gather", .shape = gather_shape, .run = gather_run, .grad = gather_grad },
+    [GATHER] = { .name = "gather",
+                 .shape = usp_gather_shape,
+                 .run = gather_run,
+                 .grad = gather_grad },
     [SLICE] = { .name = "slice", .shape = slice_shape, .run = slice_run, .grad = slice_grad },
     [AT] = { .name = "at", .shape = at_shape, .run = slice_run, .grad = slice_grad },
     [SPLIT] = { .name = "split", .shape = split_shape, .run = split_run, .grad = split_grad },
@@ -416,16 +437,28 @@ usp_value *usp_at(usp_value *x, int axis, int64_t index)
     return along_axis(AT, USP_LIST(x), (range){ axis, index, 1 }, 1);
 }
 
-void usp_split(usp_value *x, int axis, size_t count, usp_value **parts)
+void usp_add_parts(const usp_node_spec *spec, usp_value **parts)
 {
-    usp_value *first = NULL;
+    usp_value *x = spec->inputs.items[0], *first = NULL;
+    size_t count = spec->output_count;
     if (count >= 1 && count <= MOST_PARTS)
-        first = along_axis(SPLIT, USP_LIST(x), (range){ .axis = axis }, count);
+        first = usp_node_add(spec);
     else if (x)
-        usp_graph_refuse(x->node->graph, "split", "takes 1 to %d parts, not %zu", MOST_PARTS,
+        usp_graph_refuse(x->node->graph, spec->op->name, "takes 1 to %d parts, not %zu", MOST_PARTS,
                          count);
     for (size_t i = 0; i < count; i++)
         parts[i] = first ? first + i : NULL;
+}
+
+void usp_split(usp_value *x, int axis, size_t count, usp_value **parts)
+{
+    range r = { .axis = axis };
+    usp_add_parts(&(usp_node_spec){ .op = &usp_array_ops[SPLIT],
+                                    .inputs = USP_LIST(x),
+                                    .output_count = count,
+                                    .attrs = &r,
+                                    .attrs_size = sizeof r },
+                  parts);
 }
 
 usp_value *usp_concat(usp_list parts, int axis)

@@ -47,6 +47,11 @@ usp_value *usp_constant(usp_graph *graph, const usp_tensor *tensor)
                                           .attrs_size = sizeof copy });
 }
 
+const usp_tensor *usp_constant_of(const usp_value *value)
+{
+    return value->node->op == &usp_basic_ops[CONSTANT] ? value->node->attrs : NULL;
+}
+
 usp_value *usp_scalar(usp_graph *graph, usp_dtype dtype, double number)
 {
     if (!usp_dtype_size(dtype) || dtype == USP_STRING)
@@ -76,6 +81,11 @@ usp_value *usp_after(usp_list dependencies, usp_value *value)
         return usp_handle_after(dependencies, value);
     return usp_node_add(&(usp_node_spec){
         .op = &usp_basic_ops[AFTER], .inputs = USP_LIST(value), .controls = dependencies });
+}
+
+usp_value *usp_with_dependencies(usp_list dependencies, usp_value *value)
+{
+    return usp_after(dependencies, value);
 }
 
 usp_value *usp_group(usp_graph *graph, usp_list dependencies)

@@ -1,19 +1,16 @@
 #include "ops/family.h"
 
 const usp_op *const usp_op_families[] = {
-    usp_activation_ops,   usp_arithmetic_ops,
-    usp_array_ops,        usp_basic_ops,
-    usp_cast_ops,         usp_compare_ops,
-    usp_matmul_ops,       usp_stream_ops,
-    usp_variable_ops,     usp_dropout_ops,
-    usp_gradient_ops,     usp_math_ops,
-    usp_reduce_ops,       usp_sparse_ops,
-    usp_transpose_ops,    usp_update_ops,
-    usp_handle_ops,       usp_queue_ops,
-    usp_reader_ops,       usp_summary_ops,
-    usp_recurrent_ops,    usp_cross_entropy_ops,
-    usp_classifier_ops,   usp_control_ops,
-    usp_tensor_array_ops, NULL,
+    usp_activation_ops,   usp_arithmetic_ops,    usp_array_ops,      usp_basic_ops,
+    usp_cast_ops,         usp_compare_ops,       usp_matmul_ops,     usp_stream_ops,
+    usp_variable_ops,     usp_dropout_ops,       usp_gradient_ops,   usp_math_ops,
+    usp_reduce_ops,       usp_sparse_ops,        usp_transpose_ops,  usp_update_ops,
+    usp_handle_ops,       usp_queue_ops,         usp_reader_ops,     usp_summary_ops,
+    usp_recurrent_ops,    usp_cross_entropy_ops, usp_classifier_ops, usp_control_ops,
+    usp_tensor_array_ops, usp_arrange_ops,       usp_assertion_ops,  usp_bytes_ops,
+    usp_fold_ops,         usp_function_ops,      usp_image_ops,      usp_logic_ops,
+    usp_matrix_ops,       usp_piecewise_ops,     usp_segment_ops,    usp_session_tensor_ops,
+    usp_size_ops,         usp_softmax_ops,       usp_stack_ops,      NULL,
 };
 
 usp_value *usp_apply(const usp_op *op, usp_list inputs)

@@ -19,6 +19,9 @@ extern const usp_op usp_dropout_ops[], usp_gradient_ops[], usp_math_ops[], usp_r
     usp_sparse_ops[], usp_transpose_ops[], usp_update_ops[];
 extern const usp_op *const usp_op_families[];
 extern const usp_op usp_cross_entropy_ops[], usp_recurrent_ops[];
+extern const usp_op usp_arrange_ops[], usp_assertion_ops[], usp_bytes_ops[], usp_fold_ops[],
+    usp_function_ops[], usp_image_ops[], usp_logic_ops[], usp_matrix_ops[], usp_piecewise_ops[],
+    usp_segment_ops[], usp_session_tensor_ops[], usp_size_ops[], usp_softmax_ops[], usp_stack_ops[];
 
 #define USP_DTYPE_LIMIT (USP_STRING + 1) /* the size of a table by dtype */
 
@@ -66,6 +69,16 @@ usp_status usp_shape_of_input(const usp_call *call, usp_error *err);
 /* Kernels that other families use. The tensors have one shape, and dtypes that the op takes. */
 void usp_add_tensors(const usp_tensor *a, const usp_tensor *b, const usp_tensor *out);
 void usp_cast_tensor(const usp_tensor *x, const usp_tensor *out);
+
+/* Adds a row of `width` numbers to another. */
+void usp_add_row(const usp_tensor *to, size_t to_row, const usp_tensor *from, size_t from_row,
+                 size_t width);
+
+/* Writes the sums of `x` over an axis, which is not negative, to the call's output. */
+void usp_sum_axis(const usp_call *call, const usp_tensor *x, int axis);
+
+/* A constant's tensor, or NULL for any other value. */
+const usp_tensor *usp_constant_of(const usp_value *value);
 
 /* For usp_after(), which reads a variable again. */
 bool usp_is_variable(const usp_value *value);

@@ -25,6 +25,9 @@ void usp_take_like(const usp_call *call, size_t input_count);
 /* For a node that broadcasts: sums `gradient`, shaped like its output, to the shape of an input. */
 usp_value *usp_unbroadcast(const usp_node *node, size_t input, usp_value *gradient);
 
+/* The same for any value that broadcasts to the gradient's shape. */
+usp_value *usp_sum_like(usp_value *gradient, usp_value *like);
+
 /* A sparse gradient of `table`, and the sum of several of one table. */
 usp_value *usp_sparse(usp_value *table, usp_value *ids, usp_value *rows);
 bool usp_is_sparse(const usp_value *gradient);

@@ -28,6 +28,26 @@ libgraph_la_SOURCES += \
 
 libgraph_la_SOURCES += ops/classifier.c ops/classifier.h
 
+pkginclude_HEADERS += include/unspool/assertions.h include/unspool/handles.h
+libgraph_la_SOURCES += \
+	ops/arrange.c \
+	ops/array.h \
+	ops/assertions.c \
+	ops/axis.h \
+	ops/bytes.c \
+	ops/fold.c \
+	ops/functions.c \
+	ops/image.c \
+	ops/logic.c \
+	ops/matrices.c \
+	ops/piecewise.c \
+	ops/segments.c \
+	ops/session_tensor.c \
+	ops/sizes.c ops/sizes.h \
+	ops/softmax.c \
+	ops/stack.c \
+	ops/unary.h
+
 pkginclude_HEADERS += include/unspool/input_ops.h
 libgraph_la_SOURCES += ops/input.c ops/input.h ops/queue.c ops/reader.c ops/runner.c
 
@@ -38,7 +58,7 @@ libgraph_la_SOURCES += ops/summary.c ops/summary.h
 EXTRA_DIST += ops/summary.proto
 AM_CPPFLAGS += -isystem generated $(EVENT_CFLAGS)
 nodist_libgraph_la_SOURCES = generated/summary.pb-c.c generated/summary.pb-c.h
-libgraph_la_LIBADD = $(EVENT_LIBS)
+libgraph_la_LIBADD = $(EVENT_LIBS) -lresolv
 CLEANFILES = $(nodist_libgraph_la_SOURCES)
 
 generated/summary.pb-c.c: ops/summary.proto

@@ -1,33 +1,23 @@
 /* Element-wise functions beyond arithmetic and activations. */
 #include <math.h>
 
-#include "ops/broadcast.h"
 #include "ops/gradient.h"
+#include "ops/unary.h"
 
 enum { NEG, SQRT, SQUARE, EXP, LOG, MAXIMUM, MINIMUM };
 
-#define UNARY_LOOP(name, type, formula)                \
-    static void name##_##type(const usp_strip *strip)  \
-    {                                                  \
-        const usp_strip s = *strip;                    \
-        for (size_t i = 0; i < s.count; i++) {         \
-            const type x = ((const type *)s.in[0])[i]; \
-            ((type *)s.out)[i] = (type)(formula);      \
-        }                                              \
-    }
-
 #define FLOAT_LOOPS(type, suffix)                                            \
-    UNARY_LOOP(neg, type, -x)                                                \
-    UNARY_LOOP(sqrt, type, sqrt##suffix(x))                                  \
-    UNARY_LOOP(square, type, (x * x))                                        \
-    UNARY_LOOP(exp, type, exp##suffix(x))                                    \
-    UNARY_LOOP(log, type, log##suffix(x))                                    \
+    USP_UNARY_LOOP(neg, type, -x)                                            \
+    USP_UNARY_LOOP(sqrt, type, sqrt##suffix(x))                              \
+    USP_UNARY_LOOP(square, type, (x * x))                                    \
+    USP_UNARY_LOOP(exp, type, exp##suffix(x))                                \
+    USP_UNARY_LOOP(log, type, log##suffix(x))                                \
     USP_BINARY_LOOP(maximum_##type, type, type, (a > b || isnan(a) ? a : b)) \
     USP_BINARY_LOOP(minimum_##type, type, type, (a < b || isnan(a) ? a : b))
 
 #define INTEGER_LOOPS(dtype, type, unused)                       \
-    UNARY_LOOP(neg, type, 0 - (uint64_t)x)                       \
-    UNARY_LOOP(square, type, ((uint64_t)x * (uint64_t)x))        \
+    USP_UNARY_LOOP(neg, type, 0 - (uint64_t)x)                   \
+    USP_UNARY_LOOP(square, type, ((uint64_t)x * (uint64_t)x))    \
     USP_BINARY_LOOP(maximum_##type, type, type, (a > b ? a : b)) \
     USP_BINARY_LOOP(minimum_##type, type, type, (a < b ? a : b))
 
@@ -45,7 +35,7 @@ static usp_loop *const loops[][USP_DTYPE_LIMIT] = {
     [MINIMUM] = { USP_EACH_NUMBER(USP_BY_DTYPE, minimum) },
 };
 
-static usp_status unary_shape(const usp_call *call, usp_error *err)
+usp_status usp_unary_shape(const usp_call *call, usp_error *err)
 {
     usp_loop *const *by_dtype = call->node->op->detail;
     if (!by_dtype[call->in[0]->dtype])
@@ -54,7 +44,7 @@ static usp_status unary_shape(const usp_call *call, usp_error *err)
     return usp_shape_of_input(call, err);
 }
 
-static usp_status unary_run(usp_call *call, usp_error *err)
+usp_status usp_unary_run(usp_call *call, usp_error *err)
 {
     (void)err;
     usp_loop *const *by_dtype = call->node->op->detail;
@@ -101,7 +91,8 @@ static void extreme_grad(const usp_grad_call *call)
     }
 }
 
-#define UNARY(row) .detail = loops[row], .shape = unary_shape, .run = unary_run, .grad = unary_grad
+#define UNARY(row) \
+    .detail = loops[row], .shape = usp_unary_shape, .run = usp_unary_run, .grad = unary_grad
 #define EXTREME(row) \
     .detail = loops[row], .shape = usp_binary_shape, .run = usp_binary_run, .grad = extreme_grad
 

@@ -1,5 +1,6 @@
 /* Sums over axes, and their reverse. Floats are summed in float64, in an order that only the shape
  * decides. */
+#include "ops/array.h"
 #include "ops/gradient.h"
 #include "src/core/cpu.h"
 #include "src/graph/pool.h"
@@ -8,7 +9,7 @@
 #define CHUNK 1024 /* results that are summed side by side */
 #define TILE 65536 /* elements that are worth a thread */
 
-enum { SUM, MEAN, SPREAD, SUM_TO };
+enum { SUM, MEAN, SPREAD, SUM_TO, ADD_N };
 
 typedef struct reduction {
     int axis;
@@ -154,9 +155,9 @@ static void sum_tile(void *context, size_t tile)
         job->chunk(job, i / job->across, i % job->across * CHUNK);
 }
 
-static void sum(const usp_call *call, unsigned summed_axes, bool mean)
+static void sum(const usp_call *call, const usp_tensor *x, unsigned summed_axes, bool mean)
 {
-    const usp_tensor *x = call->in[0], *out = call->out;
+    const usp_tensor *out = call->out;
     /* An empty tensor may have huge other axes, and no memory. */
     static const uint64_t nothing;
     usp_tensor empty = { .rank = 2, .shape = { 0, (int64_t)usp_tensor_count(out) } };
@@ -172,6 +173,11 @@ static void sum(const usp_call *call, unsigned summed_axes, bool mean)
     size_t chunks = l.kept.count * job.across;
     job.tile_chunks = chunks / (usp_tensor_count(x) / TILE + 1) + 1;
     usp_call_parallel(call, (chunks + job.tile_chunks - 1) / job.tile_chunks, sum_tile, &job);
+}
+
+void usp_sum_axis(const usp_call *call, const usp_tensor *x, int axis)
+{
+    sum(call, x, 1U << axis, false);
 }
 
 /* One bit for each axis that is summed. */
@@ -205,7 +211,7 @@ static usp_status reduce_run(usp_call *call, usp_error *err)
 {
     (void)err;
     const reduction *r = call->attrs;
-    sum(call, axes_of(r, call->in[0]), r->mean);
+    sum(call, call->in[0], axes_of(r, call->in[0]), r->mean);
     return USP_OK;
 }
 
@@ -263,10 +269,33 @@ static usp_status sum_to_run(usp_call *call, usp_error *err)
     for (int i = 0; i < x->rank; i++)
         summed_axes |= (unsigned)(aligned_size(call->out, x->rank, i) != x->shape[i]) << i;
     if (summed_axes)
-        sum(call, summed_axes, false);
+        sum(call, x, summed_axes, false);
     else if (usp_tensor_count(x))
         memcpy(call->out->data, x->data, usp_tensor_bytes(x));
     return USP_OK;
+}
+
+static usp_status add_n_shape(const usp_call *call, usp_error *err)
+{
+    if (!sums[call->in[0]->dtype])
+        return usp_wrong_type("numbers", call->in[0], err);
+    return usp_common_type(call, call->out, err);
+}
+
+static usp_status add_n_run(usp_call *call, usp_error *err)
+{
+    (void)err;
+    if (call->in_count == 1 && usp_tensor_count(call->out))
+        memcpy(call->out->data, call->in[0]->data, usp_tensor_bytes(call->out));
+    for (size_t i = 1; i < call->in_count; i++)
+        usp_add_tensors(i == 1 ? call->in[0] : call->out, call->in[i], call->out);
+    return USP_OK;
+}
+
+static void add_n_grad(const usp_grad_call *call)
+{
+    for (size_t i = 0; i < call->node->input_count; i++)
+        call->dx[i] = call->dy[0];
 }
 
 #define REDUCES .shape = reduce_shape, .run = reduce_run, .grad = reduce_grad
@@ -282,6 +311,7 @@ const usp_op usp_reduce_ops[] = {
                  .flags = USP_OP_BACKWARD,
                  .shape = sum_to_shape,
                  .run = sum_to_run },
+    [ADD_N] = { .name = "add_n", .shape = add_n_shape, .run = add_n_run, .grad = add_n_grad },
     { 0 },
 };
 
@@ -300,6 +330,17 @@ usp_value *usp_reduce_sum(usp_value *x, int axis)
 usp_value *usp_reduce_mean(usp_value *x, int axis)
 {
     return reduce(MEAN, x, axis);
+}
+
+usp_value *usp_add_n(usp_list terms)
+{
+    return usp_apply(&usp_reduce_ops[ADD_N], terms);
+}
+
+usp_value *usp_sum_like(usp_value *gradient, usp_value *like)
+{
+    usp_node_spec spec = { .op = &usp_reduce_ops[SUM_TO], .inputs = USP_LIST(gradient) };
+    return usp_node_like(spec, like);
 }
 
 /* An unknown size may turn out to be 1. */
@@ -322,6 +363,5 @@ usp_value *usp_unbroadcast(const usp_node *node, size_t input, usp_value *gradie
 {
     if (!may_repeat(node, node->inputs[input]))
         return gradient;
-    usp_node_spec spec = { .op = &usp_reduce_ops[SUM_TO], .inputs = USP_LIST(gradient) };
-    return usp_node_like(spec, node->inputs[input]);
+    return usp_sum_like(gradient, node->inputs[input]);
 }

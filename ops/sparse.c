@@ -28,8 +28,8 @@ usp_status usp_check_ids(const usp_tensor *table, const usp_tensor *ids, usp_err
     return USP_OK;
 }
 
-static void add_row(const usp_tensor *to, size_t to_row, const usp_tensor *from, size_t from_row,
-                    size_t width)
+void usp_add_row(const usp_tensor *to, size_t to_row, const usp_tensor *from, size_t from_row,
+                 size_t width)
 {
     size_t bytes = width * usp_dtype_size(to->dtype);
     usp_tensor a = { .dtype = to->dtype, .rank = 1, .shape = { (int64_t)width } }, b = a;
@@ -53,7 +53,7 @@ static usp_status scatter_run(usp_call *call, usp_error *err)
     memset(call->out->data, 0, usp_tensor_bytes(call->out));
     size_t count = usp_tensor_count(ids), width = count ? usp_tensor_count(rows) / count : 0;
     for (size_t i = 0; width && i < count; i++)
-        add_row(call->out, (size_t)usp_id_at(ids, i), rows, i, width);
+        usp_add_row(call->out, (size_t)usp_id_at(ids, i), rows, i, width);
     return USP_OK;
 }
 
@@ -112,7 +112,7 @@ static usp_status merge_run(usp_call *call, usp_error *err)
         if (!unique || merged[unique - 1] != id)
             merged[unique++] = id;
         if (width)
-            add_row(&call->out[1], unique - 1, rows, places[i], width);
+            usp_add_row(&call->out[1], unique - 1, rows, places[i], width);
     }
     for (size_t i = unique; i < count; i++)
         merged[i] = merged[unique - 1];

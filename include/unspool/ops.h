@@ -19,8 +19,10 @@ USP_API usp_value *usp_placeholder(usp_graph *graph, const char *name, usp_dtype
 USP_API usp_value *usp_constant(usp_graph *graph, const usp_tensor *tensor);
 USP_API usp_value *usp_scalar(usp_graph *graph, usp_dtype dtype, double number);
 
-/* `value`, once the dependencies have run. A variable is read again at that point. */
+/* `value`, once the dependencies have run. A variable is read again at that point. The second
+ * name is TensorFlow's for the same. */
 USP_API usp_value *usp_after(usp_list dependencies, usp_value *value);
+USP_API usp_value *usp_with_dependencies(usp_list dependencies, usp_value *value);
 
 /* A target that runs all of the dependencies. */
 USP_API usp_value *usp_group(usp_graph *graph, usp_list dependencies);
@@ -45,20 +47,58 @@ USP_API usp_value *usp_sub(usp_value *a, usp_value *b);
 USP_API usp_value *usp_mul(usp_value *a, usp_value *b);
 USP_API usp_value *usp_div(usp_value *a, usp_value *b);
 
+/* The same, but the quotient is rounded down, and the remainder has the sign of `b`. */
+USP_API usp_value *usp_floor_div(usp_value *a, usp_value *b);
+USP_API usp_value *usp_mod(usp_value *a, usp_value *b);
+
+/* The sum, in order, of one or more tensors of numbers with one shape. */
+USP_API usp_value *usp_add_n(usp_list terms);
+
 /* On numbers. The last two broadcast, and yield NaN if either side is NaN. */
 USP_API usp_value *usp_neg(usp_value *x);
 USP_API usp_value *usp_square(usp_value *x);
 USP_API usp_value *usp_maximum(usp_value *a, usp_value *b);
 USP_API usp_value *usp_minimum(usp_value *a, usp_value *b);
 
-/* Zeros of the dtype and shape of `x`, which is numbers or bool. */
+/* On numbers. The sign is -1, 0, 1 or NaN. The bounds broadcast, and `low` wins if they cross. */
+USP_API usp_value *usp_abs(usp_value *x);
+USP_API usp_value *usp_sign(usp_value *x);
+USP_API usp_value *usp_clip_by_value(usp_value *x, usp_value *low, usp_value *high);
+
+/* Zeros or ones of the dtype and shape of `x`, which is numbers or bool. */
 USP_API usp_value *usp_zeros_like(usp_value *x);
+USP_API usp_value *usp_ones_like(usp_value *x);
 
 /* The sum of numbers, or the mean of floats, over one axis or all, which the result lacks. Floats
  * are summed in float64, in an order that only the shape decides. The mean of nothing is NaN. */
 #define USP_ALL_AXES INT32_MIN
 USP_API usp_value *usp_reduce_sum(usp_value *x, int axis);
 USP_API usp_value *usp_reduce_mean(usp_value *x, int axis);
+
+/* Likewise, on numbers and then on bool. A NaN is both the greatest and the least, and elements
+ * that tie share the gradient. Over nothing, the greatest is the dtype's least value. */
+USP_API usp_value *usp_reduce_max(usp_value *x, int axis);
+USP_API usp_value *usp_reduce_min(usp_value *x, int axis);
+USP_API usp_value *usp_reduce_prod(usp_value *x, int axis);
+USP_API usp_value *usp_reduce_all(usp_value *x, int axis);
+USP_API usp_value *usp_reduce_any(usp_value *x, int axis);
+
+/* The int64 index of the first greatest or least number. An empty axis is an error. */
+USP_API usp_value *usp_argmax(usp_value *x, int axis);
+USP_API usp_value *usp_argmin(usp_value *x, int axis);
+
+/* The sum of each number and those before it along one axis. */
+USP_API usp_value *usp_cumsum(usp_value *x, int axis);
+
+/* On floats, over one axis or all. They are computed in float64, and do not overflow. */
+USP_API usp_value *usp_reduce_logsumexp(usp_value *x, int axis);
+USP_API usp_value *usp_softmax(usp_value *x, int axis);
+USP_API usp_value *usp_log_softmax(usp_value *x, int axis);
+
+/* Row i of the result is the sum of the parts of `x` whose int32 or int64 id is i, and the shape of
+ * `x` starts with that of `ids`. `count`, an integer scalar, is the number of rows. A part with a
+ * negative id is dropped, and an id of `count` or more fails the run. */
+USP_API usp_value *usp_unsorted_segment_sum(usp_value *x, usp_value *ids, usp_value *count);
 
 /* Zeroes each float of `x` with probability `rate`, a float scalar from 0 to 1, and divides the
  * others by 1 - rate. Which ones is a function of `seed`, `step` (an int32 or int64 scalar) and the
@@ -72,12 +112,30 @@ USP_API usp_value *usp_log(usp_value *x);
 USP_API usp_value *usp_tanh(usp_value *x);
 USP_API usp_value *usp_sigmoid(usp_value *x);
 USP_API usp_value *usp_relu(usp_value *x);
+USP_API usp_value *usp_reciprocal(usp_value *x);
+USP_API usp_value *usp_rsqrt(usp_value *x);
+USP_API usp_value *usp_sin(usp_value *x);
+USP_API usp_value *usp_cos(usp_value *x);
+USP_API usp_value *usp_pow(usp_value *a, usp_value *b);
+
+/* log(1 + x), exp(x) - 1 and log(1 + exp(x)), on floats, to full precision in the tails. */
+USP_API usp_value *usp_log1p(usp_value *x);
+USP_API usp_value *usp_expm1(usp_value *x);
+USP_API usp_value *usp_softplus(usp_value *x);
+
+/* On floats. A half rounds to the even side. The gradient is 0. */
+USP_API usp_value *usp_floor(usp_value *x);
+USP_API usp_value *usp_ceil(usp_value *x);
+USP_API usp_value *usp_round(usp_value *x);
 
 /* The product of two float32 or float64 matrices. The first one built sets OpenBLAS to one thread
  * for the whole process, because its results vary with the thread count. */
 USP_API usp_value *usp_matmul(usp_value *a, usp_value *b);
 USP_API usp_value *usp_matmul_transposed(usp_value *a, bool transpose_a, usp_value *b,
                                          bool transpose_b);
+
+/* The same for each pair of matrices in the last two axes. The other axes must agree. */
+USP_API usp_value *usp_batch_matmul(usp_value *a, bool transpose_a, usp_value *b, bool transpose_b);
 
 /* Broadcast, and yield bool. The first two take any dtype, and the others numbers. */
 USP_API usp_value *usp_equal(usp_value *a, usp_value *b);
@@ -86,6 +144,17 @@ USP_API usp_value *usp_less(usp_value *a, usp_value *b);
 USP_API usp_value *usp_less_equal(usp_value *a, usp_value *b);
 USP_API usp_value *usp_greater(usp_value *a, usp_value *b);
 USP_API usp_value *usp_greater_equal(usp_value *a, usp_value *b);
+
+/* On bool. They broadcast, and both sides are computed. */
+USP_API usp_value *usp_logical_not(usp_value *x);
+USP_API usp_value *usp_logical_and(usp_value *a, usp_value *b);
+USP_API usp_value *usp_logical_or(usp_value *a, usp_value *b);
+USP_API usp_value *usp_logical_xor(usp_value *a, usp_value *b);
+
+/* From floats to bool. */
+USP_API usp_value *usp_is_nan(usp_value *x);
+USP_API usp_value *usp_is_inf(usp_value *x);
+USP_API usp_value *usp_is_finite(usp_value *x);
 
 /* condition ? a : b for each element. All three broadcast, and both sides are computed. */
 USP_API usp_value *usp_select(usp_value *condition, usp_value *a, usp_value *b);
@@ -114,6 +183,81 @@ USP_API usp_value *usp_reshape(usp_value *x, usp_shape shape);
 
 /* Axis i of the result is axis axes[i] of `x`. NULL reverses the axes. */
 USP_API usp_value *usp_transpose(usp_value *x, const int *axes);
+
+/* Add an axis of size 1, which is `axis` of the result, or remove one. Where every size is known,
+ * USP_ALL_AXES removes them all. */
+USP_API usp_value *usp_expand_dims(usp_value *x, int axis);
+USP_API usp_value *usp_squeeze(usp_value *x, int axis);
+
+/* Joins one or more tensors of one shape along a new axis. The reverse takes an axis of size
+ * `count`, and stores the parts as usp_split() does. */
+USP_API usp_value *usp_stack(usp_list parts, int axis);
+USP_API void usp_unstack(usp_value *x, int axis, size_t count, usp_value **parts);
+
+/* Adds entries of zeros, false or empty strings to both ends of an axis. */
+USP_API usp_value *usp_pad(usp_value *x, int axis, int64_t before, int64_t after);
+
+/* Reverse a whole axis, or the first lengths[row] steps of each row: int32 or int64, from 0 to the
+ * number of steps. */
+USP_API usp_value *usp_reverse(usp_value *x, int axis);
+USP_API usp_value *usp_reverse_sequence(usp_value *x, usp_value *lengths, int time_axis,
+                                        int batch_axis);
+
+/* From [..., n] to [..., n, n], with zeros off the diagonals, and back. */
+USP_API usp_value *usp_matrix_diag(usp_value *x);
+USP_API usp_value *usp_matrix_diag_part(usp_value *x);
+
+/* The middle of [height, width, depth] or of a batch of those, for a fraction above 0 and at
+ * most 1. A height or width n loses trunc((n - n * fraction) / 2) at each end. */
+USP_API usp_value *usp_central_crop(usp_value *image, double fraction);
+
+/* Adds a last axis of `depth` numbers or bools, with a 1 at each int32 or int64 id. An id that is
+ * not below `depth`, or is negative, gets only zeros. */
+USP_API usp_value *usp_one_hot(usp_value *ids, int64_t depth, usp_dtype dtype);
+
+/* ---- Sizes as values ----
+ *
+ * A size is an int32 or int64 scalar, and `sizes` a vector of them whose length is known while
+ * building. The result's static shape has those that come from a constant or usp_shape_of(), or
+ * from a usp_stack() of constants and other scalars. */
+
+/* All the sizes of `x`, and the size of one axis or, for USP_ALL_AXES, the count of elements. They
+ * are int32, and a larger size fails the run. What building knows is a constant. */
+USP_API usp_value *usp_shape_of(usp_value *x);
+USP_API usp_value *usp_size_of(usp_value *x, int axis);
+
+/* A constant for `sizes`. */
+USP_API usp_value *usp_sizes(usp_graph *graph, usp_shape shape);
+
+/* A tensor of that shape. */
+USP_API usp_value *usp_fill(usp_value *sizes, usp_value *scalar);
+USP_API usp_value *usp_zeros(usp_value *sizes, usp_dtype dtype);
+USP_API usp_value *usp_ones(usp_value *sizes, usp_dtype dtype);
+USP_API usp_value *usp_broadcast_to(usp_value *x, usp_value *sizes);
+
+/* As usp_reshape() and usp_slice(), but a slice's size is never USP_ANY. */
+USP_API usp_value *usp_reshape_to(usp_value *x, usp_value *sizes);
+USP_API usp_value *usp_slice_from(usp_value *x, int axis, usp_value *start, usp_value *size);
+
+/* `count` copies of `x`, joined along `axis`. */
+USP_API usp_value *usp_tile(usp_value *x, int axis, usp_value *count);
+
+/* start, start + delta... up to but without `limit`: scalars of one dtype, int32, int64, float32 or
+ * float64. A delta of 0, or one that leads away from the limit, is an error. It has no gradient. */
+USP_API usp_value *usp_range(usp_value *start, usp_value *limit, usp_value *delta);
+
+/* Adds to `lengths` a last axis of `width` bools, of which the first `length` are true. */
+USP_API usp_value *usp_sequence_mask(usp_value *lengths, usp_value *width);
+
+/* ---- Bytes ---- */
+
+/* For each string, web-safe base64: the last two digits are '-' and '_'. Decoding takes complete
+ * padding or none, ignores spare bits, and fails the run on any other byte, white space too. */
+USP_API usp_value *usp_encode_base64(usp_value *bytes, bool pad);
+USP_API usp_value *usp_decode_base64(usp_value *text);
+
+/* Each string as numbers, in a new last axis. They must have one length, of whole numbers. */
+USP_API usp_value *usp_decode_raw(usp_value *bytes, usp_dtype dtype, bool little_endian);
 
 /* ---- Streams ---- */
 

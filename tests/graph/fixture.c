@@ -70,11 +70,30 @@ static bool is_input(const usp_op *family)
            family == usp_classifier_ops;
 }
 
+const usp_op *const recorded_families[] = {
+    usp_arrange_ops,   usp_assertion_ops,
+    usp_bytes_ops,     usp_fold_ops,
+    usp_function_ops,  usp_image_ops,
+    usp_logic_ops,     usp_matrix_ops,
+    usp_piecewise_ops, usp_segment_ops,
+    usp_size_ops,      usp_softmax_ops,
+    usp_stack_ops,     NULL,
+};
+
+static bool has_own_program(const usp_op *family)
+{
+    for (const usp_op *const *other = recorded_families; *other; other++)
+        if (*other == family)
+            return true;
+    return family == usp_session_tensor_ops || is_input(family);
+}
+
 void assert_rows_tested(bool streams)
 {
     for (const usp_op *const *family = usp_op_families; *family; family++)
         for (const usp_op *op = *family; op->name; op++)
-            if ((*family == usp_stream_ops) == streams && !is_input(*family) && !was_tested(op))
+            if ((*family == usp_stream_ops) == streams && !has_own_program(*family) &&
+                !was_tested(op))
                 fail_msg("no test has the op %s", op->name);
 }
 

@@ -64,4 +64,7 @@ void assert_rows_tested(bool streams);
 struct usp_op;
 void assert_family_tested(const struct usp_op *family);
 
+/* The families that test_recorded_ops answers for, and then NULL. */
+extern const struct usp_op *const recorded_families[];
+
 #endif

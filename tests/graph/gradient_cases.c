@@ -53,6 +53,53 @@ FORMULA(mean, usp_reduce_mean(x[0], -1))
 FORMULA(mean_first, usp_reduce_mean(x[0], 0))
 FORMULA(after, usp_after(USP_LIST(REAL(0)), x[0]))
 FORMULA(dropout, usp_dropout(x[0], REAL(0.4), 7, INTS(USP_SCALAR, 3)))
+FORMULA(reciprocal, usp_reciprocal(usp_add(x[0], REAL(2))))
+FORMULA(rsqrt, usp_rsqrt(usp_add(x[0], REAL(2))))
+FORMULA(log1p, usp_log1p(usp_mul(x[0], REAL(0.5))))
+FORMULA(expm1, usp_expm1(x[0]))
+FORMULA(softplus, usp_softplus(x[0]))
+FORMULA(sin, usp_sin(x[0]))
+FORMULA(cos, usp_cos(x[0]))
+FORMULA(abs, usp_abs(x[0]))
+FORMULA(sign, usp_add(x[0], usp_sign(x[0])))
+FORMULA(floor, usp_add(x[0], usp_floor(x[0])))
+FORMULA(ceil, usp_add(x[0], usp_ceil(x[0])))
+FORMULA(round, usp_add(x[0], usp_round(x[0])))
+FORMULA(pow, usp_pow(usp_add(x[0], REAL(2)), x[1]))
+FORMULA(mod, usp_mod(usp_mul(x[0], REAL(9)), usp_add(x[1], REAL(2))))
+FORMULA(floor_div, usp_add(x[0], usp_floor_div(x[0], REAL(0.3))))
+FORMULA(add_n, usp_add_n(USP_LIST(x[0], x[1], x[0])))
+FORMULA(reduce_max, usp_reduce_max(x[0], 1))
+FORMULA(reduce_min, usp_reduce_min(x[0], -1))
+FORMULA(reduce_prod, usp_reduce_prod(x[0], -2))
+FORMULA(reduce_logsumexp, usp_reduce_logsumexp(x[0], 0))
+FORMULA(softmax, usp_softmax(x[0], -1))
+FORMULA(log_softmax, usp_log_softmax(x[0], USP_ALL_AXES))
+FORMULA(cumsum, usp_cumsum(x[0], 1))
+FORMULA(expand_dims, usp_expand_dims(x[0], -2))
+FORMULA(reverse, usp_reverse(x[0], 1))
+FORMULA(squeeze, usp_squeeze(x[0], -2))
+FORMULA(stack, usp_stack(USP_LIST(x[0], x[1], x[0]), -2))
+FORMULA(tile, usp_tile(x[0], -2, INTS(USP_SCALAR, 3)))
+FORMULA(pad, usp_pad(x[0], -2, 1, 2))
+FORMULA(slice_from, usp_slice_from(x[0], -2, INTS(USP_SCALAR, 1), INTS(USP_SCALAR, 2)))
+FORMULA(reverse_sequence, usp_reverse_sequence(x[0], INTS(S(2), 2, 3), 0, 1))
+FORMULA(reshape_to, usp_reshape_to(x[0], INTS(S(2), 4, -1)))
+FORMULA(broadcast_to, usp_broadcast_to(x[0], INTS(S(3), 2, 3, 2)))
+FORMULA(matrix_diag, usp_matrix_diag(x[0]))
+FORMULA(matrix_diag_part, usp_matrix_diag_part(x[0]))
+FORMULA(batch_matmul,
+        usp_batch_matmul(usp_batch_matmul(x[0], false, x[1], false), true, x[2], true))
+FORMULA(central_crop, usp_central_crop(x[0], 0.5))
+FORMULA(unsorted_segment_sum,
+        usp_unsorted_segment_sum(x[0], INTS(S(2, 2), 2, -1, 0, 2), INTS(USP_SCALAR, 4)))
+
+static usp_value *unstack_case(usp_value **x)
+{
+    usp_value *parts[3];
+    usp_unstack(x[0], -2, 3, parts);
+    return usp_mul(parts[0], parts[2]);
+}
 
 static usp_value *split_case(usp_value **x)
 {
@@ -134,6 +181,48 @@ const gradient_case gradient_cases[] = {
     { "reduce_mean", mean_first_case, 1, { { 2, { 3, 4 } } } },
     { "after", after_case, 1, { { 1, { 3 } } } },
     { "dropout", dropout_case, 1, { { 2, { 3, 5 } } } },
+    { "reciprocal", reciprocal_case, 1, { { 1, { 5 } } } },
+    { "rsqrt", rsqrt_case, 1, { { 1, { 5 } } } },
+    { "log1p", log1p_case, 1, { { 1, { 5 } } } },
+    { "expm1", expm1_case, 1, { { 1, { 5 } } } },
+    { "softplus", softplus_case, 1, { { 1, { 5 } } } },
+    { "sin", sin_case, 1, { { 1, { 5 } } } },
+    { "cos", cos_case, 1, { { 1, { 5 } } } },
+    { "abs", abs_case, 1, { { 1, { 5 } } } },
+    { "sign", sign_case, 1, { { 1, { 5 } } } },
+    { "floor", floor_case, 1, { { 1, { 5 } } } },
+    { "ceil", ceil_case, 1, { { 1, { 5 } } } },
+    { "round", round_case, 1, { { 1, { 5 } } } },
+    { "pow", pow_case, 2, { { 2, { 2, 1 } }, { 1, { 3 } } } },
+    { "mod", mod_case, 2, { { 2, { 4, 1 } }, { 1, { 3 } } } },
+    { "floor_div", floor_div_case, 1, { { 1, { 5 } } } },
+    { "add_n", add_n_case, 2, { { 2, { 2, 3 } }, { 2, { 2, 3 } } } },
+    { "reduce_max", reduce_max_case, 1, { { 3, { 2, 3, 2 } } } },
+    { "reduce_min", reduce_min_case, 1, { { 3, { 2, 3, 2 } } } },
+    { "reduce_prod", reduce_prod_case, 1, { { 3, { 2, 3, 2 } } } },
+    { "reduce_logsumexp", reduce_logsumexp_case, 1, { { 3, { 2, 3, 2 } } } },
+    { "softmax", softmax_case, 1, { { 3, { 2, 3, 2 } } } },
+    { "log_softmax", log_softmax_case, 1, { { 3, { 2, 3, 2 } } } },
+    { "cumsum", cumsum_case, 1, { { 3, { 2, 3, 2 } } } },
+    { "expand_dims", expand_dims_case, 1, { { 3, { 2, 3, 2 } } } },
+    { "reverse", reverse_case, 1, { { 3, { 2, 3, 2 } } } },
+    { "squeeze", squeeze_case, 1, { { 3, { 2, 1, 3 } } } },
+    { "stack", stack_case, 2, { { 2, { 2, 3 } }, { 2, { 2, 3 } } } },
+    { "unstack", unstack_case, 1, { { 3, { 2, 3, 2 } } } },
+    { "tile", tile_case, 1, { { 3, { 2, 2, 3 } } } },
+    { "pad", pad_case, 1, { { 3, { 2, 2, 3 } } } },
+    { "slice_from", slice_from_case, 1, { { 3, { 2, 4, 3 } } } },
+    { "reverse_sequence", reverse_sequence_case, 1, { { 3, { 3, 2, 2 } } } },
+    { "reshape_to", reshape_to_case, 1, { { 3, { 2, 3, 2 } } } },
+    { "broadcast_to", broadcast_to_case, 1, { { 2, { 3, 1 } } } },
+    { "matrix_diag", matrix_diag_case, 1, { { 2, { 2, 3 } } } },
+    { "matrix_diag_part", matrix_diag_part_case, 1, { { 3, { 2, 3, 3 } } } },
+    { "batch_matmul",
+      batch_matmul_case,
+      3,
+      { { 3, { 2, 2, 3 } }, { 3, { 2, 3, 4 } }, { 3, { 2, 1, 2 } } } },
+    { "central_crop", central_crop_case, 1, { { 4, { 2, 4, 5, 2 } } } },
+    { "unsorted_segment_sum", unsorted_segment_sum_case, 1, { { 3, { 2, 2, 3 } } } },
     { "lstm",
       lstm_case,
       9,

@@ -9,6 +9,16 @@ tests_graph_test_build_LDADD = $(GRAPH_TEST_LIBS)
 check_PROGRAMS += tests/graph/test_ops
 tests_graph_test_ops_LDADD = $(GRAPH_TEST_LIBS)
 
+check_PROGRAMS += tests/graph/test_recorded_ops
+tests_graph_test_recorded_ops_LDADD = $(GRAPH_TEST_LIBS)
+EXTRA_DIST += tests/graph/ops.json
+
+check_PROGRAMS += tests/graph/test_op_limits
+tests_graph_test_op_limits_LDADD = $(GRAPH_TEST_LIBS)
+
+check_PROGRAMS += tests/graph/test_handles
+tests_graph_test_handles_LDADD = $(GRAPH_TEST_LIBS)
+
 check_PROGRAMS += tests/graph/test_gradients
 tests_graph_test_gradients_SOURCES = tests/graph/test_gradients.c \
 	tests/graph/gradient_cases.c tests/graph/gradient_cases.h

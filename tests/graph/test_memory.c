@@ -1,4 +1,6 @@
 /* The linker sends the library's allocations here, to be counted or failed. */
+#include <unspool/assertions.h>
+#include <unspool/handles.h>
 #include <unspool/input_ops.h>
 #include <unspool/nn.h>
 #include <unspool/optimizers.h>
@@ -256,6 +258,33 @@ static void each_allocation_of_the_input_ops_may_fail(void **state)
     assert_true(n > 100);
 }
 
+static void each_allocation_for_strings_and_handles_may_fail(void **state)
+{
+    (void)state;
+    const usp_tensor *words = STRINGS("a", "bc");
+    size_t n = 0;
+    do {
+        usp_graph *g = NULL;
+        usp_session *s = NULL;
+        assert_ok(usp_graph_new(&g, &test_err));
+        allocations = 0;
+        fail_at = ++n;
+        usp_value *x = usp_constant(g, words);
+        usp_value *handle = usp_get_session_handle(usp_encode_base64(x, false));
+        usp_value *back = usp_decode_base64(usp_get_session_tensor(handle, USP_STRING, S(2)));
+        usp_run request = { .targets = USP_LIST(usp_assert_equal(x, back, NULL)) };
+        usp_status st = usp_session_new(g, &s, &test_err);
+        if (st == USP_OK)
+            assert_ok(run_twice(s, &request));
+        else
+            assert_fails(st, USP_ENOMEM, "out of memory");
+        fail_at = 0;
+        usp_session_free(s);
+        usp_graph_free(g);
+    } while (allocations >= n);
+    assert_true(n > 50);
+}
+
 /* Every kind of builder that allocates on its own account. Yields the step's target. */
 static usp_value *training(usp_graph *g, usp_value **start)
 {
@@ -316,6 +345,7 @@ int main(void)
         graph_test(a_step_of_a_stream_allocates_nothing),
         graph_test(each_allocation_may_fail),
         graph_test(each_allocation_of_the_input_ops_may_fail),
+        graph_test(each_allocation_for_strings_and_handles_may_fail),
         graph_test(a_training_step_allocates_nothing),
         graph_test(building_for_training_may_run_out_of_memory),
     };

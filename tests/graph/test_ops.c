@@ -330,6 +330,8 @@ static void reductions(void **state)
     assert_value(usp_reduce_sum(EMPTY(USP_FLOAT32, 2, 0), 1), "float32[2]", 0, 0);
     assert_value(usp_reduce_mean(EMPTY(USP_FLOAT32, 0), 0), "float32[]", NAN);
     assert_empty(usp_reduce_sum(EMPTY(USP_FLOAT32, 2, 0), 0), "float32[0]");
+    assert_value(usp_add_n(USP_LIST(usp_add_n(USP_LIST(I32(S(2), 1, 2))), I32(S(2), 3, 4))),
+                 "int32[2]", 4, 6);
     assert_refused(usp_reduce_sum(x, 3), "has no axis 3");
     assert_refused(usp_reduce_mean(x, 0), "takes float32 or float64");
 
