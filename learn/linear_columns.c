@@ -1,7 +1,6 @@
 #include "learn/linear_columns.h"
 
 #include <inttypes.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <xxhash.h>
 
@@ -88,12 +87,12 @@ static usp_status name_column(const parts *p, usp_column_name *name, usp_error *
     size_t length = 0;
     for (size_t i = 0; i < p->count; i++) {
         const char *part = p->names[p->order[i]], *joint = i ? "_X_" : "";
-        size_t room = sizeof name->text - length;
+        char *end = name->text + length;
         length += strlen(joint) + strlen(part);
         if (length > USP_MAX_COLUMN_NAME)
             return usp_fail(err, USP_EINVAL, "its name is over the limit of %d bytes, with '%s'",
                             USP_MAX_COLUMN_NAME, part);
-        (void)snprintf(name->text + sizeof name->text - room, room, "%s%s", joint, part);
+        memcpy(mempcpy(end, joint, strlen(joint)), part, strlen(part) + 1);
     }
     return USP_OK;
 }

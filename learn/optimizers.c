@@ -221,6 +221,7 @@ usp_value *usp_ftrl(const char *name, usp_list variables, usp_list gradients, us
         return out_of_memory(graph, "ftrl");
     }
     usp_value **resets = updates + count;
+    usp_leader leader = { options.l1, options.l2, options.power };
     for (size_t i = 0; i < count; i++) {
         usp_value *n = state[2 * i] =
             state_variable(graph, name, variables.items[i], "/accumulator");
@@ -238,8 +239,8 @@ usp_value *usp_ftrl(const char *name, usp_list variables, usp_list gradients, us
                                 g.ids };
         updates[i] = usp_node_add(&(usp_node_spec){ .op = &usp_update_ops[USP_ROW_FTRL],
                                                     .inputs = { inputs, 6 + g.sparse },
-                                                    .attrs = &options,
-                                                    .attrs_size = sizeof options });
+                                                    .attrs = &leader,
+                                                    .attrs_size = sizeof leader });
     }
     usp_value *optimizer = finish(graph, (usp_list){ updates, count }, state, state_count, resets);
     free(updates);

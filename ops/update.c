@@ -153,7 +153,7 @@ static usp_status ftrl_run(usp_call *call, usp_error *err)
     update u = update_of(call);
     usp_step_sizes sizes = { .scale = usp_real_of(u.scale),
                              .rate = usp_real_of(u.rate),
-                             .ftrl = *(const usp_ftrl_options *)call->attrs };
+                             .ftrl = *(const usp_leader *)call->attrs };
     if (sizes.rate == 0)
         return usp_fail(err, USP_EINVAL, "the rate is 0, and FTRL divides by it");
     usp_tensor wnz[3];

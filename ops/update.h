@@ -2,8 +2,6 @@
 #ifndef USP_OPS_UPDATE_H
 #define USP_OPS_UPDATE_H
 
-#include <unspool/optimizers.h>
-
 #include "ops/gradient.h"
 
 /* The rows of usp_update_ops, with their inputs. `rate` and `scale` are float64 scalars, and a
@@ -11,7 +9,7 @@
 enum {
     USP_ROW_SGD,         /* reference, rate, scale, gradient */
     USP_ROW_ADAM,        /* three references, step, rate, scale, merged gradient; usp_moments */
-    USP_ROW_FTRL,        /* three references, rate, scale, merged gradient; usp_ftrl_options */
+    USP_ROW_FTRL,        /* three references, rate, scale, merged gradient; usp_leader */
     USP_ROW_SUM_SQUARES, /* x; yields float64 */
     USP_ROW_SCALED,      /* x, scale */
     USP_ROW_DECAY,       /* count; usp_decay */
@@ -21,6 +19,10 @@ enum {
 typedef struct usp_moments {
     double beta1, beta2, epsilon;
 } usp_moments;
+
+typedef struct usp_leader {
+    double l1, l2, power;
+} usp_leader;
 
 typedef struct usp_decay {
     double rate, factor;
@@ -38,7 +40,7 @@ typedef struct usp_step_sizes {
     double rate;  /* for Adam, over the first moment's bias correction */
     usp_moments adam;
     double root; /* of the second moment's bias correction */
-    usp_ftrl_options ftrl;
+    usp_leader ftrl;
 } usp_step_sizes;
 
 typedef struct usp_update_kernels {

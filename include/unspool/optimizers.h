@@ -37,7 +37,7 @@ typedef struct usp_ftrl_options {
 #define USP_FTRL_DEFAULTS ((usp_ftrl_options){ 0, 0, 0.1, -0.5 })
 
 /* Follow the regularized leader. The rate must be above 0. A sparse gradient touches only its rows,
- * so a step's cost does not grow with the table. The state is, for each variable V,
+ * so a step's work does not grow with the table. The state is, for each variable V,
  * NAME/V/accumulator and NAME/V/linear. */
 USP_API usp_value *usp_ftrl(const char *name, usp_list variables, usp_list gradients,
                             usp_value *rate, usp_ftrl_options options);

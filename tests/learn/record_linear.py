@@ -5,7 +5,6 @@
 Bucket ids differ from unspool's, so weights are recorded by the values that select them.
 """
 
-import itertools
 import sys
 import tempfile
 
@@ -80,7 +79,7 @@ def record_classifiers(record):
     for number, batch in enumerate(batches):
         for name, value in batch.items():
             record.put(f"batch{number}/{name}", value)
-    codes, colors = zip(*itertools.product(CODES, COLORS))
+    codes, colors = [code for code in CODES for _ in COLORS], COLORS * len(CODES)
     buckets = {
         "color": buckets_of(COLOR, {"color": COLORS}),
         "code": buckets_of(CODE, {"code": CODES}),
