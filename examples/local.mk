@@ -8,4 +8,8 @@ noinst_PROGRAMS += examples/stateful_rnn
 examples_stateful_rnn_LDADD = libunspool-graph.la libunspool.la
 examples_stateful_rnn_LDFLAGS = -no-install
 
+noinst_PROGRAMS += examples/sequence_example
+examples_sequence_example_LDADD = libunspool-graph.la libunspool.la
+examples_sequence_example_LDFLAGS = -no-install
+
 EXTRA_DIST += examples/ptb.sh $(srcdir)/examples/*.py

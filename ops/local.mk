@@ -67,6 +67,22 @@ generated/summary.pb-c.c: ops/summary.proto
 generated/summary.pb-c.h: generated/summary.pb-c.c ;
 $(libgraph_la_OBJECTS): generated/summary.pb-c.h
 
+pkginclude_HEADERS += include/unspool/parsing.h
+libgraph_la_SOURCES += \
+	ops/densify.c \
+	ops/example_writer.c \
+	ops/insert.c \
+	ops/parse.c ops/parse.h ops/parse_run.c \
+	ops/tfrecord_writer.c
+
+EXTRA_DIST += ops/example.proto
+nodist_libgraph_la_SOURCES += generated/example.pb-c.c generated/example.pb-c.h
+generated/example.pb-c.c: ops/example.proto
+	$(AM_V_GEN)$(MKDIR_P) generated && \
+		$(PROTOC_C) --proto_path=$(srcdir)/ops --c_out=generated $(srcdir)/ops/example.proto
+generated/example.pb-c.h: generated/example.pb-c.c ;
+$(libgraph_la_OBJECTS): generated/example.pb-c.h
+
 pkginclude_HEADERS += include/unspool/nn.h
 libgraph_la_SOURCES += \
 	ops/nn/cross_entropy.c \

@@ -2,6 +2,7 @@
 
 #include <unspool/gradients.h>
 #include <unspool/nn.h>
+#include <unspool/parsing.h>
 
 #include "ops/classifier.h"
 
@@ -101,6 +102,13 @@ static usp_value *unstack_case(usp_value **x)
     return usp_mul(parts[0], parts[2]);
 }
 
+static usp_value *sparse_to_dense_case(usp_value **x)
+{
+    usp_parsed sparse = { x[0], usp_cast(INTS(S(3, 2), 1, 2, 0, 0, 1, 0), USP_INT64),
+                          usp_cast(INTS(S(2), 2, 3), USP_INT64) };
+    return usp_sparse_to_dense(sparse, x[1]);
+}
+
 static usp_value *split_case(usp_value **x)
 {
     usp_value *parts[3];
@@ -171,6 +179,7 @@ const gradient_case gradient_cases[] = {
     { "slice", slice_case, 1, { { 3, { 2, 4, 3 } } } },
     { "slice", rest_case, 1, { { 2, { 2, 4 } } } },
     { "at", at_case, 1, { { 3, { 2, 4, 3 } } } },
+    { "sparse_to_dense", sparse_to_dense_case, 2, { { 1, { 3 } }, { 0 } } },
     { "split", split_case, 1, { { 2, { 2, 6 } } } },
     { "concat", concat_case, 2, { { 2, { 2, 3 } }, { 2, { 2, 1 } } } },
     { "reshape", reshape_case, 1, { { 3, { 2, 3, 2 } } } },

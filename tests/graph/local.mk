@@ -59,9 +59,17 @@ tests_graph_test_cells_LDADD = $(GRAPH_TEST_LIBS)
 
 check_PROGRAMS += tests/graph/test_example
 EXTRA_tests_graph_test_example_DEPENDENCIES = examples/stateful_rnn$(EXEEXT)
+EXTRA_tests_graph_test_example_DEPENDENCIES += examples/sequence_example$(EXEEXT)
 
 check_PROGRAMS += tests/graph/test_queue_ops
 tests_graph_test_queue_ops_LDADD = $(GRAPH_TEST_LIBS)
 
 check_PROGRAMS += tests/graph/test_reader_ops
 tests_graph_test_reader_ops_LDADD = $(GRAPH_TEST_LIBS)
+
+check_PROGRAMS += tests/graph/test_parsing
+tests_graph_test_parsing_SOURCES = tests/graph/test_parsing.c \
+	tests/graph/parsing_limits.c tests/graph/parsing_output.c tests/graph/parsing.h
+tests_graph_test_parsing_LDADD = $(GRAPH_TEST_LIBS)
+tests_graph_test_parsing_LDFLAGS = $(failing_link) -Wl,--wrap=usp_call_alloc
+EXTRA_DIST += tests/graph/parsing.json

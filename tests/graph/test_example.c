@@ -1,4 +1,4 @@
-/* Runs examples/stateful_rnn, from the build folder. */
+/* Runs the examples, from the build folder. */
 #include <fcntl.h>
 #include <spawn.h>
 #include <stdio.h>
@@ -9,9 +9,9 @@
 
 static char output[4096];
 
-static int run_example(const char *first, const char *second)
+static int run_program(const char *program, const char *first, const char *second)
 {
-    char *argv[] = { "examples/stateful_rnn", (char *)first, (char *)second, NULL };
+    char *argv[] = { (char *)program, (char *)first, (char *)second, NULL };
     int fd = open(scratch_path("output"), O_RDWR | O_CREAT | O_TRUNC, 0600), status = 0;
     pid_t child = 0;
     posix_spawn_file_actions_t actions;
@@ -28,6 +28,11 @@ static int run_example(const char *first, const char *second)
     print_message("%s", output);
     assert_true(WIFEXITED(status));
     return WEXITSTATUS(status);
+}
+
+static int run_example(const char *first, const char *second)
+{
+    return run_program("examples/stateful_rnn", first, second);
 }
 
 static void every_line_is_checked(void **state)
@@ -65,12 +70,20 @@ static void checking_nothing_is_a_failure(void **state)
     assert_non_null(strstr(output, "bad:2"));
 }
 
+static void sequence_examples_train_a_model(void **state)
+{
+    (void)state;
+    assert_int_equal(run_program("examples/sequence_example", NULL, NULL), 0);
+    assert_non_null(strstr(output, "the model learnt the task"));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_line_is_checked),
         cmocka_unit_test(it_needs_no_argument_on_debian),
         cmocka_unit_test(checking_nothing_is_a_failure),
+        cmocka_unit_test(sequence_examples_train_a_model),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
