@@ -1,7 +1,6 @@
 /* Element-wise functions of one float tensor. */
-#include <math.h>
-
 #include "ops/gradient.h"
+#include "ops/nn/kernels.h"
 
 enum { TANH, SIGMOID, RELU };
 
@@ -16,10 +15,15 @@ typedef void unary_loop(size_t count, const void *in, void *out);
         }                                                              \
     }
 
-LOOP(tanh, float, tanhf(x))
-LOOP(tanh, double, tanh(x))
-LOOP(sigmoid, float, 1 / (1 + expf(-x)))
-LOOP(sigmoid, double, 1 / (1 + exp(-x)))
+/* The fused layers' own, so that a cell written by hand has the same speed and values. */
+#define KERNEL(dtype, type, name)                                      \
+    static void name##_##type(size_t count, const void *in, void *out) \
+    {                                                                  \
+        usp_nn_kernels_for(dtype)->name(count, in, out);               \
+    }
+
+USP_EACH_FLOAT(KERNEL, tanh)
+USP_EACH_FLOAT(KERNEL, sigmoid)
 LOOP(relu, float, x < 0 ? 0 : x) /* keeps NaN */
 LOOP(relu, double, x < 0 ? 0 : x)
 

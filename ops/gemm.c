@@ -85,6 +85,23 @@ size_t usp_gemm_room(const usp_pool *pool, const usp_product *product)
     return uses_panels(product) ? usp_gemm_threads(pool, product) * USP_PANELS_ROOM : 0;
 }
 
+size_t usp_gemm_packed_size(const usp_product *product)
+{
+    return uses_panels(product)
+               ? product->k * parts(product->n, USP_PANEL) * USP_PANEL * sizeof(float)
+               : 0;
+}
+
+void usp_gemm_pack(const usp_product *product, void *packed_b)
+{
+#if USP_HAVE_AVX2
+    usp_panels_pack_all(product, packed_b);
+#else
+    (void)product;
+    (void)packed_b;
+#endif
+}
+
 void usp_gemm(usp_pool *pool, const usp_product *product, void *room)
 {
     size_t m = product->m, n = product->n, k = product->k;

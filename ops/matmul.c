@@ -4,6 +4,7 @@
 
 #include "ops/gemm.h"
 #include "ops/gradient.h"
+#include "src/graph/region.h"
 
 enum { MATMUL, LINEAR };
 
@@ -42,22 +43,38 @@ static usp_status linear_shape(const usp_call *call, usp_error *err)
     return st;
 }
 
+/* A weight that a loop has captured is the same in each iteration. */
+static usp_status pack_once(usp_call *call, usp_product *product, usp_error *err)
+{
+    size_t bytes = call->memo ? 0 : usp_gemm_packed_size(product);
+    if (bytes && usp_is_invariant(call->node->inputs[1])) {
+        usp_status st = usp_call_alloc(call, bytes, &call->memo, err);
+        if (st != USP_OK)
+            return st;
+        usp_gemm_pack(product, call->memo);
+    }
+    product->packed_b = call->memo;
+    return USP_OK;
+}
+
 static usp_status matmul_run(usp_call *call, usp_error *err)
 {
     const transposes *t = call->attrs;
     const usp_tensor *a = call->in[0], *b = call->in[1], *c = call->out;
-    const usp_product product = { .dtype = c->dtype,
-                                  .m = (size_t)c->shape[0],
-                                  .n = (size_t)c->shape[1],
-                                  .k = (size_t)a->shape[!t->a],
-                                  .a = a->data,
-                                  .b = b->data,
-                                  .c = c->data,
-                                  .transpose_a = t->a,
-                                  .transpose_b = t->b,
-                                  .bias = call->in_count > 2 ? call->in[2]->data : NULL };
+    usp_product product = { .dtype = c->dtype,
+                            .m = (size_t)c->shape[0],
+                            .n = (size_t)c->shape[1],
+                            .k = (size_t)a->shape[!t->a],
+                            .a = a->data,
+                            .b = b->data,
+                            .c = c->data,
+                            .transpose_a = t->a,
+                            .transpose_b = t->b,
+                            .bias = call->in_count > 2 ? call->in[2]->data : NULL };
     void *room = NULL;
-    usp_status st = usp_call_scratch(call, usp_gemm_room(call->run->pool, &product), &room, err);
+    usp_status st = pack_once(call, &product, err);
+    if (st == USP_OK)
+        st = usp_call_scratch(call, usp_gemm_room(call->run->pool, &product), &room, err);
     if (st == USP_OK)
         usp_gemm(call->run->pool, &product, room);
     return st;

@@ -14,9 +14,11 @@
 #define LANES 8
 #define LINE 16          /* floats in a cache line */
 #define SLIVER 6         /* rows, whose sums fill 12 of the 16 registers */
+#define SHORT_SLIVER 4   /* two of which end the rows better than one of 6 and one of 2 */
 #define BAND 48          /* rows of a transposed a that are packed at once: whole cache lines */
 #define MOST_COLUMNS 256 /* of a block of b */
 #define TILE_ROWS 768    /* for which packing b again costs little */
+#define FEW_ROWS 96
 #define TILES_A_THREAD 16
 
 /* An odd number of lines, so that rows use different cache sets. */
@@ -112,28 +114,29 @@ typedef struct patch {
     size_t depth, a_stride, addend_stride, c_stride;
 } patch;
 
-/* The last three are constants wherever this is inlined, so the sums stay in registers. */
-INLINE void multiply_patch(const patch *p, size_t row_stride, size_t k_stride, size_t vectors)
+/* The last four are constants wherever this is inlined, so the sums stay in registers. */
+INLINE void multiply_patch(const patch *p, size_t row_stride, size_t k_stride, size_t vectors,
+                           size_t rows)
 {
     __m256 sum[SLIVER][2] = { 0 };
     const float *a = p->a, *b = p->b, *addend = p->addend;
     float *c = p->c;
     const size_t addend_stride = p->addend_stride, c_stride = p->c_stride;
 #pragma GCC unroll 6
-    for (size_t r = 0; r < SLIVER; r++)
+    for (size_t r = 0; r < rows; r++)
         __builtin_prefetch(c + r * c_stride + vectors * LANES - 1);
 #pragma GCC unroll 4
     for (size_t k = p->depth; k > 0; k--, a += k_stride, b += USP_PANEL) {
         __m256 low = _mm256_load_ps(b), high = _mm256_load_ps(b + LANES);
 #pragma GCC unroll 6
-        for (size_t r = 0; r < SLIVER; r++) {
+        for (size_t r = 0; r < rows; r++) {
             __m256 x = _mm256_set1_ps(a[r * row_stride]);
             sum[r][0] = _mm256_fmadd_ps(x, low, sum[r][0]);
             sum[r][1] = _mm256_fmadd_ps(x, high, sum[r][1]);
         }
     }
 #pragma GCC unroll 6
-    for (size_t r = 0; r < SLIVER; r++, c += c_stride, addend += addend_stride) {
+    for (size_t r = 0; r < rows; r++, c += c_stride, addend += addend_stride) {
         _mm256_storeu_ps(c, sum[r][0] + _mm256_loadu_ps(addend));
         if (vectors == 2)
             _mm256_storeu_ps(c + LANES, sum[r][1] + _mm256_loadu_ps(addend + LANES));
@@ -143,9 +146,9 @@ INLINE void multiply_patch(const patch *p, size_t row_stride, size_t k_stride, s
 INLINE void whole_patch(const patch *p, bool transposed, size_t columns)
 {
     if (columns > LANES)
-        multiply_patch(p, transposed ? 1 : p->a_stride, transposed ? SLIVER : 1, 2);
+        multiply_patch(p, transposed ? 1 : p->a_stride, transposed ? SLIVER : 1, 2, SLIVER);
     else
-        multiply_patch(p, transposed ? 1 : p->a_stride, transposed ? SLIVER : 1, 1);
+        multiply_patch(p, transposed ? 1 : p->a_stride, transposed ? SLIVER : 1, 1, SLIVER);
 }
 
 USP_FMA __attribute__((noinline)) static void edge_patch(patch p, bool transposed, size_t rows,
@@ -215,23 +218,32 @@ typedef struct block {
     size_t row, end_row, column, columns, k, depth;
 } block;
 
+/* The rows from `row` that are taken together. */
+static inline size_t band_size(const block *b, size_t row, bool transposed)
+{
+    size_t left = b->end_row - row;
+    return least(left, transposed                         ? BAND
+                       : left == (size_t)2 * SHORT_SLIVER ? SHORT_SLIVER
+                                                          : SLIVER);
+}
+
 INLINE area area_at(const usp_product *p, const block *b, size_t row, bool transposed)
 {
     const float *a = p->a;
     if (row >= b->end_row)
         return (area){ 0 };
     if (transposed)
-        return (area){ a + b->k * p->m + row, b->depth, least(BAND, b->end_row - row), p->m };
-    return (area){ a + row * p->k + b->k, least(SLIVER, b->end_row - row), b->depth, p->k };
+        return (area){ a + b->k * p->m + row, b->depth, band_size(b, row, true), p->m };
+    return (area){ a + row * p->k + b->k, band_size(b, row, false), b->depth, p->k };
 }
 
-/* The rows from `row` that are taken together. A whole sliver is read where it is. */
+/* A whole sliver is read where it is. */
 INLINE void multiply_band(const usp_product *p, const block *b, size_t row, float *left,
                           const float *right, bool transposed)
 {
     static const float zeros[MOST_COLUMNS];
     const float *bias = p->bias ? (const float *)p->bias + b->column : zeros;
-    const size_t end = least(row + (transposed ? BAND : SLIVER), b->end_row), width = b->columns;
+    const size_t end = row + band_size(b, row, transposed), width = b->columns;
     area now = area_at(p, b, row, transposed), next = area_at(p, b, end, transposed);
     size_t runs = parts(next.runs, parts(end - row, SLIVER) * parts(width, USP_PANEL));
     patch one = { .a = left,
@@ -257,6 +269,8 @@ INLINE void multiply_band(const usp_product *p, const block *b, size_t row, floa
             fetch(&next, runs);
             if (rows == SLIVER && columns % LANES == 0)
                 whole_patch(&one, transposed, columns);
+            else if (rows == SHORT_SLIVER && columns == USP_PANEL && !transposed)
+                multiply_patch(&one, one.a_stride, 1, 2, SHORT_SLIVER);
             else
                 edge_patch(one, transposed, rows, columns);
             if (j + columns == width)
@@ -269,15 +283,39 @@ INLINE void multiply_band(const usp_product *p, const block *b, size_t row, floa
     }
 }
 
+static const float *pack_block(const usp_product *p, const block *b, float *to)
+{
+    size_t k_stride = p->transpose_b ? 1 : p->n, j_stride = p->transpose_b ? p->k : 1;
+    usp_panels_pack(to, (const float *)p->b + b->k * k_stride + b->column * j_stride, b->depth,
+                    b->columns, k_stride, j_stride);
+    return to;
+}
+
+static size_t stretch_of(const usp_product *p)
+{
+    return parts(p->k, parts(p->k, USP_PANEL_DEPTH));
+}
+
+static size_t packed_place(const usp_product *p, const block *b)
+{
+    return b->k * parts(p->n, USP_PANEL) * USP_PANEL + b->column * b->depth;
+}
+
+void usp_panels_pack_all(const usp_product *product, float *packed_b)
+{
+    for (block b = { .columns = product->n }; b.k < product->k; b.k += b.depth) {
+        b.depth = least(stretch_of(product), product->k - b.k);
+        pack_block(product, &b, packed_b + packed_place(product, &b));
+    }
+}
+
 USP_FMA static void multiply_block(const usp_product *p, const block *b, float *room)
 {
-    float *right = room + (size_t)BAND * A_STRIDE;
-    size_t k_stride = p->transpose_b ? 1 : p->n, j_stride = p->transpose_b ? p->k : 1;
-    usp_panels_pack(right, (const float *)p->b + b->k * k_stride + b->column * j_stride, b->depth,
-                    b->columns, k_stride, j_stride);
+    const float *right = p->packed_b ? (const float *)p->packed_b + packed_place(p, b)
+                                     : pack_block(p, b, room + (size_t)BAND * A_STRIDE);
     for (size_t row = b->row; p->transpose_a && row < b->end_row; row += BAND)
         multiply_band(p, b, row, room, right, true);
-    for (size_t row = b->row; !p->transpose_a && row < b->end_row; row += SLIVER)
+    for (size_t row = b->row; !p->transpose_a && row < b->end_row; row += band_size(b, row, false))
         multiply_band(p, b, row, room, right, false);
 }
 
@@ -308,9 +346,12 @@ void usp_panels_multiply(usp_pool *pool, const usp_product *product, void *room)
 {
     size_t threads = usp_gemm_threads(pool, product), m = product->m;
     tiling t = { .product = product,
-                 .depth = parts(product->k, parts(product->k, USP_PANEL_DEPTH)),
+                 .depth = stretch_of(product),
                  .across = parts(product->n, MOST_COLUMNS),
                  .room = room };
+    /* With few rows, reading b is much of the work, so each thread gets its own columns. */
+    if (m <= FEW_ROWS && parts(t.across, threads) * threads <= parts(product->n, USP_PANEL))
+        t.across = parts(t.across, threads) * threads;
     /* Many tiles even out the threads' speeds. A few must be a multiple of the threads. */
     t.down = least(parts(m, TILE_ROWS), parts(threads * TILES_A_THREAD, t.across));
     while (t.down * t.across % threads && t.down * t.across < threads * TILES_A_THREAD / 2)

@@ -19,6 +19,9 @@ void usp_panels_pack(void *panels, const void *from, size_t depth, size_t width,
 /* The bytes of `room` that each thread needs. */
 #define USP_PANELS_ROOM ((size_t)323 << 10)
 
+/* As usp_gemm_pack(): each stretch of k in turn. */
+void usp_panels_pack_all(const usp_product *product, float *packed_b);
+
 /* As usp_gemm(), for sizes above 0. An element's bits depend on its own operands and on k alone, so
  * the tiles can suit the number of threads. */
 void usp_panels_multiply(usp_pool *pool, const usp_product *product, void *room);

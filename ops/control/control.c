@@ -1,4 +1,5 @@
-/* while_loop and cond. Their outputs are the run's own memory, since a body's buffers are used again.
+/* while_loop and cond. Their outputs are the run's own memory, since a body's buffers are used
+ * again.
  */
 #include "ops/control/control.h"
 
@@ -150,6 +151,7 @@ static usp_status while_run(usp_call *call, usp_error *err)
     size_t done = 0;
     while ((st = iterate(call, err)) == USP_OK)
         done++;
+    usp_bodies_leave(call);
     return st == USP_END ? USP_OK
                          : usp_fail(err, st, "iteration %zu: %s", done, err ? err->message : "");
 }
@@ -177,6 +179,7 @@ static usp_status cond_run(usp_call *call, usp_error *err)
     call->out[call->out_count - 1].data = NULL;
     usp_bodies_enter(call);
     usp_status st = usp_body_run(body, err);
+    usp_bodies_leave(call);
     if (st != USP_OK)
         return st;
     st = record(call, branch, err);
@@ -303,7 +306,8 @@ void usp_while_loop(usp_body *condition, usp_body *body, void *context, usp_list
     const char *what = usp_control_ops[USP_ROW_WHILE].name;
     usp_graph *graph = usp_graph_of_tensors(what, initial);
     usp_region *test = graph ? build_region(graph, what, condition, context, initial, 1) : NULL;
-    usp_region *step = test ? build_region(graph, what, body, context, initial, initial.count) : NULL;
+    usp_region *step =
+        test ? build_region(graph, what, body, context, initial, initial.count) : NULL;
     add_node(USP_ROW_WHILE, initial, step, test, initial.count, out);
 }
 
@@ -315,7 +319,8 @@ void usp_cond(usp_value *predicate, usp_body *if_true, usp_body *if_false, void 
     usp_graph *graph = usp_graph_of_tensors(what, USP_LIST(predicate));
     if (graph && !count)
         usp_graph_refuse(graph, what, "the branches must yield at least one tensor");
-    usp_region *yes = graph && count ? build_region(graph, what, if_true, context, none, count) : NULL;
+    usp_region *yes =
+        graph && count ? build_region(graph, what, if_true, context, none, count) : NULL;
     usp_region *no = yes ? build_region(graph, what, if_false, context, none, count) : NULL;
     add_node(USP_ROW_COND, USP_LIST(predicate), yes, no, count, out);
 }

@@ -17,8 +17,8 @@ usp_status usp_unwind_shape(const usp_call *call, usp_error *err)
 }
 
 /* The piece's last axes are those of one row. About `pieces` more like it will come. */
-static usp_status join(const usp_call *call, usp_tensor *all, const usp_tensor *piece, size_t pieces,
-                       usp_error *err)
+static usp_status join(const usp_call *call, usp_tensor *all, const usp_tensor *piece,
+                       size_t pieces, usp_error *err)
 {
     int lead = piece->rank - (all->rank - 1);
     int64_t rows = 1;
@@ -31,7 +31,9 @@ static usp_status join(const usp_call *call, usp_tensor *all, const usp_tensor *
     size_t used = usp_tensor_bytes(all), more = usp_tensor_bytes(piece);
     if (more > usp_call_room(all->data) - used) {
         void *larger;
-        size_t wanted = used ? 2 * (used + more) : more <= PTRDIFF_MAX / pieces ? more * pieces : more;
+        size_t wanted = used                           ? 2 * (used + more)
+                        : more <= PTRDIFF_MAX / pieces ? more * pieces
+                                                       : more;
         usp_status st = usp_call_alloc(call, wanted, &larger, err);
         if (st != USP_OK)
             return st;
@@ -92,5 +94,6 @@ usp_status usp_unwind_run(usp_call *call, usp_error *err)
     usp_bodies_enter(call);
     for (const usp_tape_record *at = call->in[0]->data; st == USP_OK && at; at = at->previous)
         st = step_back(call, at, err);
+    usp_bodies_leave(call);
     return st;
 }

@@ -12,6 +12,18 @@ TARGET static void add(void *sum, const void *x, size_t count)
     }
 }
 
+TARGET static void sigmoids(size_t count, const void *x, void *y)
+{
+    for (size_t j = 0; j < count; j += LANES)
+        store((real *)y + j, count - j, sigmoid_of(load((const real *)x + j, count - j)));
+}
+
+TARGET static void tanhs(size_t count, const void *x, void *y)
+{
+    for (size_t j = 0; j < count; j += LANES)
+        store((real *)y + j, count - j, tanh_of(load((const real *)x + j, count - j)));
+}
+
 /* Elements j and on of one gate's part of an array. */
 #define GET(array, gate) load((const real *)s.array + s.hidden * (gate) + j, s.hidden - j)
 #define PUT(array, gate, value) store((real *)s.array + s.hidden * (gate) + j, s.hidden - j, value)
@@ -125,6 +137,8 @@ const usp_nn_kernels KERNELS = {
     .pack = pack_panels,
     .multiply = multiply,
     .add = add,
+    .sigmoid = sigmoids,
+    .tanh = tanhs,
     .lstm = lstm,
     .gru = gru,
     .lstm_back = lstm_back,

@@ -46,6 +46,8 @@ typedef struct usp_nn_kernels {
                  size_t j_stride);
     void (*multiply)(const usp_step_product *product);
     void (*add)(void *sum, const void *x, size_t count);
+    void (*sigmoid)(size_t count, const void *x, void *y);
+    void (*tanh)(size_t count, const void *x, void *y);
     void (*lstm)(const usp_cell_step *step);
     void (*gru)(const usp_cell_step *step);
     void (*lstm_back)(const usp_cell_step_back *step);

@@ -240,6 +240,16 @@ void usp_bodies_enter(const usp_call *call)
     }
 }
 
+void usp_bodies_leave(const usp_call *call)
+{
+    for (size_t r = 0; r < USP_MOST_REGIONS && call->bodies[r]; r++) {
+        for (size_t s = 0; s < call->bodies[r]->plan->step_count; s++) {
+            usp_call_free(call, call->bodies[r]->calls[s].memo);
+            call->bodies[r]->calls[s].memo = NULL;
+        }
+    }
+}
+
 usp_tensor *usp_body_arguments(usp_frame *body)
 {
     return body->slots;

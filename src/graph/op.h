@@ -36,9 +36,10 @@ typedef struct usp_call {
 
     /* Unset while building. */
     usp_run_context *run;
-    void *state;              /* what `open` made for the node's owner, in this session */
-    void *outer_state;        /* the same for that owner's own owner */
-    void *held;               /* the op's own, from `run` to `release` */
+    void *state;       /* what `open` made for the node's owner, in this session */
+    void *outer_state; /* the same for that owner's own owner */
+    void *held;        /* the op's own, from `run` to `release` */
+    void *memo; /* from usp_call_alloc(), for an op in a loop: freed for it when the loop ends */
     usp_frame *const *bodies; /* one for each of the node's regions */
     bool observed;            /* an output's data reaches a fetch or a USP_OP_STORES op */
 } usp_call;

@@ -119,6 +119,13 @@ size_t usp_argument_index(const usp_region *region, const usp_value *value)
     return found ? found->index : SIZE_MAX;
 }
 
+bool usp_is_invariant(const usp_value *value)
+{
+    const usp_region *region = value->node->region;
+    return value->node->op == &usp_argument_op &&
+           usp_is_captured(usp_argument_at(region, usp_argument_index(region, value)));
+}
+
 /* Gradients are built under the graph's lock. */
 static bool save(usp_region *forward, usp_value *value, size_t *index)
 {

@@ -74,6 +74,9 @@ static inline bool usp_is_captured(const usp_argument *argument)
     return argument->source && argument->saved == USP_NOT_SAVED;
 }
 
+/* Whether a value is the same in every execution of its region, from entering to leaving. */
+bool usp_is_invariant(const usp_value *value);
+
 /* A buffer of usp_value *. */
 static inline usp_list usp_list_of(const usp_buffer *values)
 {
@@ -87,8 +90,9 @@ static inline bool usp_list_add(usp_buffer *values, usp_value *value)
 
 /* In a run, call->bodies has a frame for each of the node's regions. */
 
-/* Sets the captured arguments of each from the call's inputs. */
+/* The first sets the captured arguments of each from the call's inputs. */
 void usp_bodies_enter(const usp_call *call);
+void usp_bodies_leave(const usp_call *call);
 usp_tensor *usp_body_arguments(usp_frame *body);
 
 /* The results last from a run that succeeded until usp_body_release(). If the tape is needed, the

@@ -61,7 +61,11 @@ static void check_panels(usp_pool *pool, size_t m, size_t n, size_t k, int varia
 {
     float *a = random_floats(m * k), *b = random_floats(k * n), *c = random_floats(m * n);
     float *bias = variant % 3 ? random_floats(n) : NULL;
-    usp_product p = { USP_FLOAT32, m, n, k, a, b, c, variant & 1, variant & 2, bias };
+    usp_product p = { USP_FLOAT32, m, n, k, a, b, c, variant & 1, variant & 2, bias, NULL };
+    float *packed = variant & 4 ? aligned_alloc(64, k * (n / USP_PANEL + 1) * 64) : NULL;
+    if (packed)
+        usp_panels_pack_all(&p, packed);
+    p.packed_b = packed;
     void *room = aligned_alloc(64, usp_gemm_threads(pool, &p) * USP_PANELS_ROOM);
     assert_non_null(room);
     usp_panels_multiply(pool, &p, room);
@@ -73,20 +77,22 @@ static void check_panels(usp_pool *pool, size_t m, size_t n, size_t k, int varia
     free(c);
     free(bias);
     free(room);
+    free(packed);
 }
 
 static void the_packed_product_has_the_bits_of_a_plain_loop(void **state)
 {
     (void)state;
-    static const size_t sizes[][3] = { { 1, 1, 1 },     { 6, 16, 3 },    { 48, 8, 256 },
-                                       { 7, 17, 257 },  { 96, 24, 19 },  { 53, 39, 515 },
-                                       { 13, 530, 20 }, { 811, 263, 21 } };
+    static const size_t sizes[][3] = { { 1, 1, 1 },     { 6, 16, 3 },     { 48, 8, 256 },
+                                       { 7, 17, 257 },  { 96, 24, 19 },   { 53, 39, 515 },
+                                       { 13, 530, 20 }, { 811, 263, 21 }, { 32, 257, 300 },
+                                       { 10, 48, 17 } };
     usp_pool *pool = NULL;
     assert_ok(usp_pool_new(1, &pool, &test_err));
     for (int threads = 1; usp_cpu_fma() && threads <= 3; threads += 2) {
         usp_pool_resize(pool, threads);
         for (size_t i = 0; i < sizeof sizes / sizeof *sizes; i++)
-            for (int variant = 0; variant < 4; variant++)
+            for (int variant = 0; variant < 8; variant++)
                 check_panels(pool, sizes[i][0], sizes[i][1], sizes[i][2], variant);
     }
     usp_pool_free(pool);
