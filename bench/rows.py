@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
-from bench import bpe, cat, from_python, scale
+from bench import bpe, cat, from_python, graph, scale
 from bench.corpora import COMPRESSORS
 from bench.measure import (
     BUILD,
@@ -207,6 +207,9 @@ ROWS: dict[str, Callable[[Setting], Iterator[Result]]] = {
     "python": from_python.iteration,
     "python-import": from_python.first_batch,
     "python-peers": from_python.beside_peers,
+    "cell": graph.cells,
+    "long-loop": graph.long_loops,
+    "small-graph": graph.small_graph,
     "train-small": partial(training, Model(256, 64, 1, 256, 32, 64, "adam", 0.002, 120), 1.2),
     "train-words": partial(training, Model(10_000, 200, 2, 200, 20, 20, "sgd", 1, 100), 1.3),
     "train-large": partial(training, Model(256, 64, 2, 512, 64, 64, "adam", 0.002, 50), 1.0),

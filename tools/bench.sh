@@ -48,7 +48,7 @@ need_peer() {
         rm -rf "$folder"
         if [[ $2 == conda ]]; then
             quietly micromamba create -y -p "$folder" --override-channels -c conda-forge \
-                python=3.12 "${packages[@]}"
+                "${packages[@]}"
         else
             quietly "${python[@]:?}" -m venv "$folder"
             quietly "$folder/bin/python" -I -m pip install "${packages[@]}"
@@ -61,7 +61,10 @@ need_peer() {
 dev_bench() {
     need_packages python3 time gzip lz4 zstd bible-kjv dict-gcide
     build_in build all
-    if selects 'train-*' "$@"; then
+    if selects cell "$@"; then
+        need_peer tensorflow1 conda python=3.7 tensorflow=1.14 'numpy<1.17' 'protobuf<3.21' gast=0.2.2
+    fi
+    if selects 'train-*' "$@" || selects cell "$@"; then
         need_torch || say "The training rows will have no peer"
     fi
     if selects 'python*' "$@"; then
@@ -72,8 +75,8 @@ dev_bench() {
         need_peer tiktoken pip 'tiktoken>=0.9' numpy huggingface_hub
     fi
     if selects python-peers "$@"; then
-        need_peer loaders conda 'pytorch=2.10=cpu*' torchdata=0.11 datasets=5
-        need_peer tensorflow conda tensorflow-cpu=2.19
+        need_peer loaders conda python=3.12 'pytorch=2.10=cpu*' torchdata=0.11 datasets=5
+        need_peer tensorflow conda python=3.12 tensorflow-cpu=2.19
         need_peer grain pip 'grain==0.2.19'
     fi
     "${python[@]:?}" -m bench "$@"

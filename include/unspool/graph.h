@@ -66,6 +66,7 @@ USP_API const usp_tensor *usp_value_type(const usp_value *value);
 
 /* The graph as text for Graphviz's `dot`, followed by a NUL that `size` leaves out. Control edges
  * are dashed, and a dotted one leads from a variable to each node that changes or rereads it.
+ * Blue ones cross the border of a loop or a branch.
  * Ownership: yours until usp_bytes_free().
  * Errors:    USP_ENOMEM. */
 USP_API usp_status usp_graph_to_dot(usp_graph *graph, usp_bytes *out, usp_error *err);
@@ -103,7 +104,7 @@ typedef struct usp_run {
 USP_API void usp_session_set_timeout(usp_session *session, int64_t timeout_ms);
 
 /* Runs the nodes that the fetches and targets need, each once. The timeout counts from the start
- * of the run and ends a wait for input; it never cuts arithmetic short.
+ * of the run and ends a wait for input, or if above 0 a loop; it never cuts arithmetic short.
  *
  * `results` has one tensor per fetch. Start with zeroed ones and pass them again: a result with the
  * right dtype and shape is overwritten, and any other is freed and replaced. Numbers may also go to
