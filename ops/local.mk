@@ -3,6 +3,7 @@ pkginclude_HEADERS += include/unspool/gradients.h
 
 libgraph_la_SOURCES += \
 	ops/dropout.c \
+	ops/editing.c \
 	ops/gradient.c ops/gradient.h \
 	ops/math.c \
 	ops/reduce.c \

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "ops/family.h"
+#include "src/graph/transform.h"
 
 enum {
     NEXT_BATCH,
@@ -256,6 +257,8 @@ static usp_status save_commit(usp_call *call, usp_error *err)
     return st;
 }
 
+static usp_value *next_batch_copy(const usp_copy_call *call);
+
 #define FIELD                                                                   \
     .flags = USP_OP_HANDLE | USP_OP_BORROWS | USP_OP_NO_GRAD, .run = field_run, \
     .free_attrs = field_free
@@ -265,7 +268,8 @@ const usp_op usp_stream_ops[] = {
                      .flags = USP_OP_WAITS | USP_OP_BORROWS | USP_OP_NO_GRAD,
                      .run = next_batch_run,
                      .release = next_batch_release,
-                     .free_attrs = stream_free },
+                     .free_attrs = stream_free,
+                     .copy = next_batch_copy },
     [SEQUENCES] = { .name = "sequences", FIELD },
     [CONTEXT] = { .name = "context", FIELD },
     [STATE] = { .name = "state", FIELD },
@@ -324,6 +328,17 @@ static usp_value *batch_node(usp_graph *graph, const stream *source)
     usp_value *batch = find_or_add_batch(graph, source);
     pthread_mutex_unlock(&graph->lock);
     return batch;
+}
+
+/* A graph has one node for a source, or its runs would wait for their own turn. */
+static usp_value *next_batch_copy(const usp_copy_call *call)
+{
+    usp_graph *graph = call->spec.graph;
+    size_t before = graph->node_count;
+    if (call->spec.controls.count)
+        return usp_graph_refuse(graph, "copy", "a batch is taken before anything else runs");
+    usp_value *batch = find_or_add_batch(graph, stream_of(call->node));
+    return graph->node_count > before ? usp_named(call->spec.name, batch) : batch;
 }
 
 usp_value *usp_saver_batch(usp_graph *graph, usp_saver *saver)

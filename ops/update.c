@@ -7,6 +7,7 @@
 
 #include "src/core/cpu.h"
 #include "src/graph/pool.h"
+#include "src/graph/transform.h"
 
 #define TILE 32768   /* elements that one thread updates at a time */
 #define MOST_SUMS 64 /* that a sum of squares is put together from */
@@ -256,6 +257,35 @@ static void optimizer_free(void *attrs)
     free(((usp_optimizer *)attrs)->state);
 }
 
+/* The copy lists the copies of the state, and has its own reset. */
+static usp_value *optimizer_copy(const usp_copy_call *call)
+{
+    const usp_optimizer *old = call->node->attrs;
+    usp_node_spec spec = call->spec;
+    size_t count = old->state_count;
+    usp_optimizer own = { .state = calloc(2 * count + 1, sizeof(usp_value *)),
+                          .state_count = count };
+    if (!own.state)
+        return usp_graph_no_memory(spec.graph, "copy");
+    usp_value **resets = own.state + count;
+    for (size_t i = 0; i < count; i++) {
+        own.state[i] = usp_transform_op_if_inside_handler(call->info, old->state[i], true);
+        if (!own.state[i])
+            usp_graph_refuse(spec.graph, "copy", "its variable '%s' must be copied too",
+                             old->state[i]->node->name);
+        resets[i] = usp_assign(own.state[i], usp_zeros_like(own.state[i]));
+    }
+    own.reset = usp_group(spec.graph, (usp_list){ resets, count });
+    if (!own.reset) {
+        free(own.state);
+        return NULL;
+    }
+    spec.shared_attrs = NULL;
+    spec.attrs = &own;
+    spec.attrs_size = sizeof own;
+    return usp_node_add(&spec);
+}
+
 #define UPDATES .flags = USP_OP_STORES | USP_OP_NO_GRAD, .shape = update_shape
 
 const usp_op usp_update_ops[] = {
@@ -276,6 +306,7 @@ const usp_op usp_update_ops[] = {
                         .run = decay_run },
     [USP_ROW_OPTIMIZER] = { .name = "optimizer",
                             .flags = USP_OP_NO_GRAD,
-                            .free_attrs = optimizer_free },
+                            .free_attrs = optimizer_free,
+                            .copy = optimizer_copy },
     { 0 },
 };

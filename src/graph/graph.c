@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "src/core/error.h"
+#include "src/graph/attrs.h"
 #include "src/graph/region.h"
 
 typedef struct name_entry {
@@ -33,9 +34,7 @@ void usp_graph_free(usp_graph *graph)
         return;
     for (size_t i = 0; i < graph->node_count; i++) {
         usp_node *node = graph->nodes[i];
-        if (node->op->free_attrs)
-            node->op->free_attrs(node->attrs);
-        free(node->attrs);
+        usp_attrs_drop(node->attrs, node->op->free_attrs);
         free(node->inputs);
         free(node);
     }
@@ -105,6 +104,11 @@ static const name_entry *find_name(const usp_graph *graph, const char *text, siz
     name_entry key = { .text = text, .size = size };
     name_entry *const *found = tfind(&key, &graph->names, compare_names);
     return found ? *found : NULL;
+}
+
+bool usp_graph_has_name(const usp_graph *graph, const char *name)
+{
+    return find_name(graph, name, strlen(name)) != NULL;
 }
 
 usp_status usp_node_name(usp_node *node, const char *name, usp_error *err)

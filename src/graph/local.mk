@@ -1,4 +1,4 @@
-pkginclude_HEADERS += include/unspool/graph.h
+pkginclude_HEADERS += include/unspool/editor.h include/unspool/graph.h
 
 # libgraph is all of libunspool-graph but libcore; the tests link it directly.
 noinst_LTLIBRARIES += libgraph.la
@@ -15,6 +15,18 @@ libgraph_la_SOURCES = \
 	src/graph/pool.c src/graph/pool.h \
 	src/graph/region.c src/graph/region.h \
 	src/graph/session.c src/graph/session.h
+
+# The editor.
+libgraph_la_SOURCES += \
+	src/graph/attrs.c src/graph/attrs.h \
+	src/graph/copy.c \
+	src/graph/edits.c \
+	src/graph/inspect.c \
+	src/graph/matcher.c src/graph/matcher.h \
+	src/graph/needs.c \
+	src/graph/replace.c \
+	src/graph/subgraph.c src/graph/subgraph.h \
+	src/graph/transform.c src/graph/transform.h
 
 # It must stay after libunspool.la in this list: installing relinks it against the installed one.
 lib_LTLIBRARIES += libunspool-graph.la

@@ -5,6 +5,7 @@
 
 #include "src/core/error.h"
 #include "src/core/tensor.h"
+#include "src/graph/attrs.h"
 #include "src/graph/region.h"
 
 bool usp_types_fit(const usp_tensor *a, const usp_tensor *b)
@@ -133,12 +134,10 @@ static usp_status build(usp_graph *graph, usp_node *node, const usp_node_spec *s
     node->owner = spec->owner ? spec->owner : node;
     node->input_count = spec->inputs.count;
     node->control_count = spec->controls.count;
-    if (spec->attrs_size) {
-        node->attrs = malloc(spec->attrs_size);
-        if (!node->attrs)
-            return usp_no_memory(err);
-        memcpy(node->attrs, spec->attrs, spec->attrs_size);
-    }
+    node->attrs = spec->attrs_size ? usp_attrs_new(spec->attrs, spec->attrs_size)
+                                   : usp_attrs_share(spec->shared_attrs);
+    if (spec->attrs_size && !node->attrs)
+        return usp_no_memory(err);
     usp_status st = connect(node, spec, err);
     if (st == USP_OK)
         st = infer(node, spec, err);
@@ -169,7 +168,7 @@ usp_status usp_node_make(usp_graph *graph, usp_region *region, const usp_node_sp
     node->region = region;
     usp_status st = build(graph, node, spec, err);
     if (st != USP_OK) {
-        free(node->attrs);
+        usp_attrs_drop(node->attrs, NULL);
         free(node->inputs);
         free(node);
         return st;
@@ -204,7 +203,7 @@ usp_value *usp_node_add(const usp_node_spec *spec)
     if (graph && choose_region(graph, spec, &region, &err) == USP_OK &&
         usp_node_make(graph, region, spec, &first, &err) == USP_OK)
         return first;
-    if (spec->op->free_attrs)
+    if (spec->op->free_attrs && !spec->shared_attrs)
         spec->op->free_attrs(spec->attrs);
     return usp_graph_fail(graph, spec->op->name, &err);
 }

@@ -55,6 +55,7 @@ typedef struct usp_node_spec {
     usp_tensor type;     /* of the output, for an op with no `shape` */
     void *attrs;         /* copied; what they point at is the node's, or is freed on failure */
     size_t attrs_size;
+    void *shared_attrs; /* in their place: another node's */
 } usp_node_spec;
 
 /* Adds a node and returns its first output, or keeps the error in the graph and returns NULL. */
@@ -75,6 +76,7 @@ usp_value *usp_graph_refuse(usp_graph *graph, const char *what, const char *form
 
 /* Makes `name`, or a fresh one if that is NULL, the node's name. Hold the lock. */
 usp_status usp_node_name(usp_node *node, const char *name, usp_error *err);
+bool usp_graph_has_name(const usp_graph *graph, const char *name);
 
 /* Puts the node's name and op before the message. */
 usp_status usp_node_blame(const usp_node *node, usp_status status, usp_error *err);

@@ -9,6 +9,7 @@
 #include "src/core/sync.h"
 
 typedef struct usp_arena usp_arena;
+typedef struct usp_copy_call usp_copy_call;
 typedef struct usp_frame usp_frame;
 typedef struct usp_node usp_node;
 typedef struct usp_pool usp_pool;
@@ -111,6 +112,9 @@ typedef struct usp_op {
     void (*close)(void *state);
 
     void (*free_attrs)(void *attrs); /* frees what they point at */
+    /* The editor's copies share the attrs, and may outlive the graph. If that will not do, as when
+     * they point at nodes, this adds the copy, or fails as a builder does. */
+    usp_value *(*copy)(const usp_copy_call *call);
 } usp_op;
 
 /* Calls `attempt` with short timeouts until it returns something other than USP_ETIMEOUT, the run's

@@ -148,6 +148,11 @@ usp_value *feed(usp_value *value, const usp_tensor *tensor)
     return value;
 }
 
+void feed_nothing(void)
+{
+    feed_count = 0;
+}
+
 usp_status run(usp_list fetches, usp_list targets)
 {
     usp_run request = { feeds, feed_count, fetches, targets };

@@ -27,6 +27,7 @@ double number_at(const usp_tensor *tensor, size_t index);
 
 /* Feeds a value in all later runs below, and returns it. */
 usp_value *feed(usp_value *value, const usp_tensor *tensor);
+void feed_nothing(void);
 
 /* Runs that never wait. The results last until the next one. */
 extern usp_tensor results[16];

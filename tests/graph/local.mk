@@ -41,6 +41,9 @@ check_PROGRAMS += tests/graph/test_memory
 tests_graph_test_memory_LDADD = $(GRAPH_TEST_LIBS)
 tests_graph_test_memory_LDFLAGS = -Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc
 
+check_PROGRAMS += tests/graph/test_editor
+tests_graph_test_editor_LDADD = $(GRAPH_TEST_LIBS)
+
 check_PROGRAMS += tests/graph/test_pool
 tests_graph_test_pool_LDADD = $(GRAPH_TEST_LIBS)
 
