@@ -227,6 +227,8 @@ static usp_status reverse_sequence_run(usp_call *call, usp_error *err)
             return usp_fail(err, USP_EINVAL, "length %" PRId64 " (element %zu) is not in 0 to %zu",
                             usp_id_at(lengths, row), row, time.size);
 
+    if (!time.size || !time.inner || !batch.size || !batch.inner)
+        return USP_OK;
     size_t width = usp_dtype_size(x->dtype), count = usp_tensor_count(x);
     size_t together = time.inner < batch.inner ? time.inner : batch.inner;
     for (size_t i = 0; i < count; i += together) {

@@ -9,6 +9,7 @@
 TensorFlow 1.14 needs Python 3.7 or older, and so this file runs there.
 """
 
+# ruff: noqa: UP038
 import json
 import math
 import pathlib
