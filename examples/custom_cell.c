@@ -18,7 +18,7 @@ enum { EMBEDDING, WEIGHT_IH, WEIGHT_HH, BIAS, DECODER, DECODER_BIAS, WEIGHTS };
 
 #define TOLERANCE 1e-4 /* of the largest element; the two round differently */
 
-static long hidden = 32, rows = 8, unroll = 16, steps = 60;
+static long hidden = 32, rows = 16, unroll = 12, steps = 40;
 
 /* ---- The model ---- */
 

@@ -11,8 +11,9 @@ examples_stateful_rnn_LDFLAGS = -no-install
 noinst_PROGRAMS += examples/sequence_example
 examples_sequence_example_LDADD = libunspool-graph.la libunspool.la
 examples_sequence_example_LDFLAGS = -no-install
+
 noinst_PROGRAMS += examples/custom_cell
-examples_custom_cell_LDADD = $(examples_stateful_rnn_LDADD)
+examples_custom_cell_LDADD = libunspool-graph.la libunspool.la
 examples_custom_cell_LDFLAGS = -no-install
 
 EXTRA_DIST += examples/ptb.sh $(srcdir)/examples/*.py

@@ -59,8 +59,8 @@ usp_status usp_array_new(const usp_call *call, const usp_tensor *element, unsign
     return resize(call, *out, size, err);
 }
 
-usp_status usp_array_gradient(const usp_call *call, usp_array *array, size_t number, usp_array **out,
-                              usp_error *err)
+usp_status usp_array_gradient(const usp_call *call, usp_array *array, size_t number,
+                              usp_array **out, usp_error *err)
 {
     for (*out = array->next_gradient; *out; *out = (*out)->next_gradient)
         if ((*out)->gradient_number == number)
@@ -128,7 +128,7 @@ static usp_tensor element_of(const usp_tensor *whole, usp_array_layout layout)
 
 static int64_t index_at(usp_array_layout layout, const usp_tensor *where, size_t i)
 {
-    return layout == USP_ONE_SLOT || layout == USP_SOME_SLOTS ? usp_id_at(where, i) : (int64_t)i;
+    return where && layout != USP_RUNS_OF_ROWS ? usp_id_at(where, i) : (int64_t)i;
 }
 
 static usp_status out_of_range(const usp_array *array, int64_t index, usp_error *err)
@@ -193,7 +193,9 @@ static usp_status check_lengths(const usp_tensor *lengths, const usp_tensor *who
 static usp_status count_parts(usp_array_layout layout, const usp_tensor *where,
                               const usp_tensor *whole, size_t *count, usp_error *err)
 {
-    *count = layout == USP_FIRST_SLOTS ? (size_t)whole->shape[0] : usp_tensor_count(where);
+    *count = where ? usp_tensor_count(where) : (size_t)whole->shape[0];
+    if (!where)
+        return USP_OK;
     if (layout == USP_SOME_SLOTS && *count != (size_t)whole->shape[0])
         return usp_mismatch("needs an index for each row", where, whole, err);
     return layout == USP_RUNS_OF_ROWS ? check_lengths(where, whole, err) : USP_OK;
@@ -219,7 +221,7 @@ usp_status usp_array_put(const usp_call *call, usp_array *array, usp_array_layou
     element = element_of(&element, layout);
     *p = (piece){ 1, element };
     for (size_t i = 0; st == USP_OK && i < count; i++) {
-        if (layout == USP_RUNS_OF_ROWS)
+        if (where && layout == USP_RUNS_OF_ROWS)
             element.shape[0] = usp_id_at(where, i);
         st = put_one(call, array, index_at(layout, where, i), p, &element, err);
         element.data = (char *)element.data + usp_tensor_bytes(&element);
@@ -264,7 +266,8 @@ static usp_status size_up(const usp_array *array, usp_array_layout layout, const
 static usp_status measure_rows(const usp_call *call, const usp_array *array, usp_tensor *out,
                                usp_tensor *lengths, usp_error *err)
 {
-    usp_status st = usp_call_alloc(call, (size_t)array->size * sizeof(int64_t), &lengths->data, err);
+    usp_status st =
+        usp_call_alloc(call, (size_t)array->size * sizeof(int64_t), &lengths->data, err);
     lengths->shape[0] = array->size;
     out->shape[0] = 0;
     for (int64_t i = 0; st == USP_OK && i < array->size; i++) {
@@ -308,14 +311,15 @@ usp_status usp_array_take(const usp_call *call, usp_array *array, usp_array_layo
         where = lengths;
     }
     if (st != USP_OK ||
-        (st = usp_shape_check("result", out->dtype, out->rank, out->shape, &bytes, err)) != USP_OK ||
+        (st = usp_shape_check("result", out->dtype, out->rank, out->shape, &bytes, err)) !=
+            USP_OK ||
         (st = count_parts(layout, where, out, &count, err)) != USP_OK ||
         (st = usp_call_alloc(call, bytes, &out->data, err)) != USP_OK)
         return st;
 
     usp_tensor element = element_of(out, layout);
     for (size_t i = 0; st == USP_OK && i < count; i++) {
-        if (layout == USP_RUNS_OF_ROWS)
+        if (where && layout == USP_RUNS_OF_ROWS)
             element.shape[0] = usp_id_at(where, i);
         st = take_one(call, array, index_at(layout, where, i), &element, err);
         element.data = (char *)element.data + usp_tensor_bytes(&element);

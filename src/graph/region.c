@@ -196,6 +196,7 @@ bool usp_region_close(usp_region *region, const char *what, usp_list results)
 
 usp_value *usp_region_node(usp_node_spec spec)
 {
+    spec.graph = spec.regions[0]->graph;
     usp_buffer inputs = { 0 };
     bool ok =
         usp_buffer_append(&inputs, spec.inputs.items, spec.inputs.count * sizeof(usp_value *));
@@ -203,7 +204,6 @@ usp_value *usp_region_node(usp_node_spec spec)
         for (size_t i = 0; ok && i < usp_argument_count(spec.regions[r]); i++)
             if (usp_is_captured(usp_argument_at(spec.regions[r], i)))
                 ok = usp_list_add(&inputs, usp_argument_at(spec.regions[r], i)->source);
-    spec.graph = spec.regions[0]->graph;
     spec.inputs = usp_list_of(&inputs);
     spec.output_count++;
     usp_value *first = ok ? usp_node_add(&spec) : usp_graph_no_memory(spec.graph, spec.op->name);
