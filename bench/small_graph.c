@@ -1,9 +1,8 @@
 /* Prints the nanoseconds that a run of a small planned graph takes for each of its ops: a tiny GRU
  * cell of plain ops, with a feed and a fetch. */
 #include <stdio.h>
+#include <time.h>
 #include <unspool/ops.h>
-
-#include "src/core/sync.h"
 
 enum { WIDTH = 4, OPS = 16, RUNS = 200000 };
 
@@ -25,6 +24,13 @@ static usp_value *cell(usp_graph *graph, usp_value *x)
     return usp_reduce_sum(usp_square(usp_relu(usp_neg(next))), USP_ALL_AXES);
 }
 
+static double nanoseconds(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec * 1e9 + (double)now.tv_nsec;
+}
+
 int main(void)
 {
     usp_graph *graph = NULL;
@@ -37,13 +43,13 @@ int main(void)
     usp_tensor result = { 0 };
     if (st == USP_OK)
         st = usp_session_new(graph, &session, &err);
-    int64_t start = 0;
+    double start = 0;
     for (int i = 0; st == USP_OK && i <= RUNS; i++) {
         st = usp_session_run(session, &run, &result, USP_FOREVER, &err);
-        start = i ? start : usp_now_ns();
+        start = i ? start : nanoseconds();
     }
     if (st == USP_OK)
-        printf("%.1f\n", (double)(usp_now_ns() - start) / RUNS / OPS);
+        printf("%.1f\n", (nanoseconds() - start) / RUNS / OPS);
     else
         fprintf(stderr, "small_graph: %s\n", err.message);
     usp_tensor_free(&result);
