@@ -94,6 +94,6 @@ libgraph_la_SOURCES += \
 
 pkginclude_HEADERS += include/unspool/control.h include/unspool/tensor_array.h
 libgraph_la_SOURCES += \
-	ops/control/array.c ops/control/array.h ops/control/array_ops.c \
+	ops/control/slots.c ops/control/slots.h ops/control/tensor_array.c \
 	ops/control/control.c ops/control/control.h ops/control/control_grad.c \
 	ops/control/map.c ops/control/unwind.c

@@ -1,4 +1,4 @@
-#include "ops/control/array.h"
+#include "ops/control/slots.h"
 
 #include <inttypes.h>
 

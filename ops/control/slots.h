@@ -1,7 +1,7 @@
 /* A TensorArray in a run. Its gradients are arrays too, which hang on it. All of it is the run's own
  * memory. */
-#ifndef USP_OPS_CONTROL_ARRAY_H
-#define USP_OPS_CONTROL_ARRAY_H
+#ifndef USP_OPS_CONTROL_SLOTS_H
+#define USP_OPS_CONTROL_SLOTS_H
 
 #include <unspool/tensor_array.h>
 

@@ -1,7 +1,7 @@
 /* The ops of a TensorArray. Each puts a tensor in slots or takes one from them, and the gradient of
  * the one is the other, on the array's gradient. The gradient of a flow is again only a token, whose
  * sums order the puts before the takes. */
-#include "ops/control/array.h"
+#include "ops/control/slots.h"
 
 #include "src/graph/pool.h"
 
