@@ -85,7 +85,8 @@ void mutated_records_parse_or_fail(void **state)
         else
             unfit++;
     }
-    assert_true(parsed > 50 && malformed > 50 && unfit > 50);
+    long least = 50 / (long)case_stride;
+    assert_true(parsed > least && malformed > least && unfit > least);
 }
 
 static size_t bytes_taken;

@@ -162,7 +162,7 @@ static void unusual_encodings_follow_protobuf(void **state)
 
 static usp_value *from_batch(usp_features feature)
 {
-    usp_parsed out;
+    usp_parsed out = { 0 }; /* with no feature, nothing is stored */
     usp_parse_example(recorded_input("records"), NULL, feature, &out);
     return out.values;
 }
