@@ -1,52 +1,29 @@
 /* Element-wise functions of one float tensor. */
 #include "ops/gradient.h"
 #include "ops/nn/kernels.h"
+#include "ops/unary.h"
 
 enum { TANH, SIGMOID, RELU };
 
-typedef void unary_loop(size_t count, const void *in, void *out);
-
-#define LOOP(name, type, formula)                                      \
-    static void name##_##type(size_t count, const void *in, void *out) \
-    {                                                                  \
-        for (size_t i = 0; i < count; i++) {                           \
-            const type x = ((const type *)in)[i];                      \
-            ((type *)out)[i] = (formula);                              \
-        }                                                              \
-    }
-
 /* The fused layers' own, so that a cell written by hand has the same speed and values. */
-#define KERNEL(dtype, type, name)                                      \
-    static void name##_##type(size_t count, const void *in, void *out) \
-    {                                                                  \
-        usp_nn_kernels_for(dtype)->name(count, in, out);               \
-    }
+#define FLOAT_LOOPS(dtype, type, unused)                                            \
+    static void tanh_##type(const usp_strip *strip)                                 \
+    {                                                                               \
+        usp_nn_kernels_for(dtype)->tanh(strip->count, strip->in[0], strip->out);    \
+    }                                                                               \
+    static void sigmoid_##type(const usp_strip *strip)                              \
+    {                                                                               \
+        usp_nn_kernels_for(dtype)->sigmoid(strip->count, strip->in[0], strip->out); \
+    }                                                                               \
+    USP_UNARY_LOOP(relu, type, x < 0 ? 0 : x) /* keeps NaN */
 
-USP_EACH_FLOAT(KERNEL, tanh)
-USP_EACH_FLOAT(KERNEL, sigmoid)
-LOOP(relu, float, x < 0 ? 0 : x) /* keeps NaN */
-LOOP(relu, double, x < 0 ? 0 : x)
+USP_EACH_FLOAT(FLOAT_LOOPS, )
 
-static unary_loop *const loops[][USP_DTYPE_LIMIT] = {
+static usp_loop *const loops[][USP_DTYPE_LIMIT] = {
     [TANH] = { USP_EACH_FLOAT(USP_BY_DTYPE, tanh) },
     [SIGMOID] = { USP_EACH_FLOAT(USP_BY_DTYPE, sigmoid) },
     [RELU] = { USP_EACH_FLOAT(USP_BY_DTYPE, relu) },
 };
-
-static usp_status unary_shape(const usp_call *call, usp_error *err)
-{
-    if (!usp_is_float(call->in[0]->dtype))
-        return usp_wrong_type("float32 or float64", call->in[0], err);
-    return usp_shape_of_input(call, err);
-}
-
-static usp_status unary_run(usp_call *call, usp_error *err)
-{
-    (void)err;
-    unary_loop *const *by_dtype = call->node->op->detail;
-    by_dtype[call->out->dtype](usp_tensor_count(call->out), call->in[0]->data, call->out->data);
-    return USP_OK;
-}
 
 static void unary_grad(const usp_grad_call *call)
 {
@@ -61,7 +38,9 @@ static void unary_grad(const usp_grad_call *call)
     }
 }
 
-#define UNARY(row) .detail = loops[row], .shape = unary_shape, .run = unary_run, .grad = unary_grad
+#define UNARY(row)                                                        \
+    .detail = loops[row], .shape = usp_unary_shape, .run = usp_unary_run, \
+    .loop = usp_loop_of_input, .grad = unary_grad
 
 const usp_op usp_activation_ops[] = {
     [TANH] = { .name = "tanh", UNARY(TANH) },

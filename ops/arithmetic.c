@@ -1,13 +1,17 @@
 /* Element-wise arithmetic on two tensors. */
-#include "ops/broadcast.h"
+#include <math.h>
+
 #include "ops/gradient.h"
+#include "ops/wide.h"
 
 enum { ADD, SUB, MUL, DIV };
 
-#define FLOAT_LOOPS(dtype, type, unused)             \
-    USP_BINARY_LOOP(add_##type, type, type, (a + b)) \
-    USP_BINARY_LOOP(sub_##type, type, type, (a - b)) \
-    USP_BINARY_LOOP(mul_##type, type, type, (a * b)) \
+/* Of two NaNs the processor yields the first, and the compiler may swap the terms of a sum or a
+ * product in one part of a loop and not in another. So a NaN in `a` stands for both terms. */
+#define FLOAT_LOOPS(dtype, type, unused)                              \
+    USP_BINARY_LOOP(add_##type, type, type, (a + (isnan(a) ? a : b))) \
+    USP_BINARY_LOOP(sub_##type, type, type, (a - b))                  \
+    USP_BINARY_LOOP(mul_##type, type, type, (a * (isnan(a) ? a : b))) \
     USP_BINARY_LOOP(div_##type, type, type, (a / b))
 
 /* Unsigned, because signed overflow is undefined; so is dividing the least value by -1. */
@@ -26,10 +30,10 @@ USP_EACH_FLOAT(FLOAT_LOOPS, )
 USP_EACH_INTEGER(INTEGER_LOOPS, )
 
 static usp_loop *const loops[][USP_DTYPE_LIMIT] = {
-    [ADD] = { USP_EACH_NUMBER(USP_BY_DTYPE, add) },
-    [SUB] = { USP_EACH_NUMBER(USP_BY_DTYPE, sub) },
-    [MUL] = { USP_EACH_NUMBER(USP_BY_DTYPE, mul) },
-    [DIV] = { USP_EACH_NUMBER(USP_BY_DTYPE, div) },
+    [ADD] = { USP_WITH_WIDE(add) },
+    [SUB] = { USP_WITH_WIDE(sub) },
+    [MUL] = { USP_WITH_WIDE(mul) },
+    [DIV] = { USP_WITH_WIDE(div) },
 };
 
 static usp_status div_run(usp_call *call, usp_error *err)
@@ -70,17 +74,17 @@ static void binary_grad(const usp_grad_call *call)
 #define BINARY(row) .detail = loops[row], .shape = usp_binary_shape, .grad = binary_grad
 
 const usp_op usp_arithmetic_ops[] = {
-    [ADD] = { .name = "add", BINARY(ADD), .run = usp_binary_run },
-    [SUB] = { .name = "sub", BINARY(SUB), .run = usp_binary_run },
-    [MUL] = { .name = "mul", BINARY(MUL), .run = usp_binary_run },
-    [DIV] = { .name = "div", BINARY(DIV), .run = div_run },
+    [ADD] = { .name = "add", BINARY(ADD), .run = usp_binary_run, .loop = usp_loop_of_input },
+    [SUB] = { .name = "sub", BINARY(SUB), .run = usp_binary_run, .loop = usp_loop_of_input },
+    [MUL] = { .name = "mul", BINARY(MUL), .run = usp_binary_run, .loop = usp_loop_of_input },
+    [DIV] = { .name = "div", BINARY(DIV), .run = div_run, .loop = usp_loop_of_floats },
     { 0 },
 };
 
 void usp_add_tensors(const usp_tensor *a, const usp_tensor *b, const usp_tensor *out)
 {
-    usp_strip strip = { usp_tensor_count(out), out->data, { a->data, b->data }, { 1, 1 } };
-    loops[ADD][out->dtype](&strip);
+    usp_strip strip = { usp_tensor_count(out), out->data, { a->data, b->data }, .step = { 1, 1 } };
+    usp_loop_for(loops[ADD], out->dtype)(&strip);
 }
 
 usp_value *usp_add(usp_value *a, usp_value *b)

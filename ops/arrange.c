@@ -280,8 +280,10 @@ static void reverse_sequence_grad(const usp_grad_call *call)
     call->dx[0] = usp_reverse_sequence(call->dy[0], call->node->inputs[1], a->time, a->batch);
 }
 
-#define FORWARD(op) .name = #op, .shape = op##_shape, .run = op##_run, .grad = op##_grad
-#define BACKWARD(op) .name = #op, .flags = USP_OP_BACKWARD, .shape = op##_shape, .run = op##_run
+#define FORWARD(op) \
+    .name = #op, .flags = USP_OP_PURE, .shape = op##_shape, .run = op##_run, .grad = op##_grad
+#define BACKWARD(op) \
+    .name = #op, .flags = USP_OP_PURE | USP_OP_BACKWARD, .shape = op##_shape, .run = op##_run
 
 const usp_op usp_arrange_ops[] = {
     [TILE] = { FORWARD(tile) },

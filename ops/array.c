@@ -11,7 +11,7 @@
 enum { GATHER, SLICE, AT, SPLIT, CONCAT, RESHAPE, UNSLICE, UNCONCAT, UNRESHAPE };
 
 typedef struct range {
-    int axis;
+    int axis, unused; /* no padding, since equal attrs are found by their bytes */
     int64_t start, size;
 } range;
 
@@ -397,27 +397,44 @@ static void reshape_grad(const usp_grad_call *call)
 
 const usp_op usp_array_ops[] = {
     [GATHER] = { .name = "gather",
+                 .flags = USP_OP_PURE,
                  .shape = usp_gather_shape,
                  .run = gather_run,
                  .grad = gather_grad },
-    [SLICE] = { .name = "slice", .shape = slice_shape, .run = slice_run, .grad = slice_grad },
-    [AT] = { .name = "at", .shape = at_shape, .run = slice_run, .grad = slice_grad },
-    [SPLIT] = { .name = "split", .shape = split_shape, .run = split_run, .grad = split_grad },
-    [CONCAT] = { .name = "concat", .shape = concat_shape, .run = concat_run, .grad = concat_grad },
+    [SLICE] = { .name = "slice",
+                .flags = USP_OP_PURE,
+                .shape = slice_shape,
+                .run = slice_run,
+                .grad = slice_grad },
+    [AT] = { .name = "at",
+             .flags = USP_OP_PURE,
+             .shape = at_shape,
+             .run = slice_run,
+             .grad = slice_grad },
+    [SPLIT] = { .name = "split",
+                .flags = USP_OP_PURE | USP_OP_SPLITS,
+                .shape = split_shape,
+                .run = split_run,
+                .grad = split_grad },
+    [CONCAT] = { .name = "concat",
+                 .flags = USP_OP_PURE | USP_OP_JOINS,
+                 .shape = concat_shape,
+                 .run = concat_run,
+                 .grad = concat_grad },
     [RESHAPE] = { .name = "reshape",
-                  .flags = USP_OP_VIEW,
+                  .flags = USP_OP_PURE | USP_OP_VIEW,
                   .shape = reshape_shape,
                   .grad = reshape_grad },
     [UNSLICE] = { .name = "unslice",
-                  .flags = USP_OP_BACKWARD,
+                  .flags = USP_OP_PURE | USP_OP_BACKWARD,
                   .shape = unslice_shape,
                   .run = unslice_run },
     [UNCONCAT] = { .name = "unconcat",
-                   .flags = USP_OP_BACKWARD,
+                   .flags = USP_OP_PURE | USP_OP_BACKWARD,
                    .shape = unconcat_shape,
                    .run = unconcat_run },
     [UNRESHAPE] = { .name = "unreshape",
-                    .flags = USP_OP_VIEW | USP_OP_BACKWARD,
+                    .flags = USP_OP_PURE | USP_OP_VIEW | USP_OP_BACKWARD,
                     .shape = unreshape_shape },
     { 0 },
 };
@@ -429,12 +446,12 @@ usp_value *usp_gather(usp_value *table, usp_value *ids)
 
 usp_value *usp_slice(usp_value *x, int axis, int64_t start, int64_t size)
 {
-    return along_axis(SLICE, USP_LIST(x), (range){ axis, start, size }, 1);
+    return along_axis(SLICE, USP_LIST(x), (range){ axis, .start = start, .size = size }, 1);
 }
 
 usp_value *usp_at(usp_value *x, int axis, int64_t index)
 {
-    return along_axis(AT, USP_LIST(x), (range){ axis, index, 1 }, 1);
+    return along_axis(AT, USP_LIST(x), (range){ axis, .start = index, .size = 1 }, 1);
 }
 
 void usp_add_parts(const usp_node_spec *spec, usp_value **parts)

@@ -18,11 +18,11 @@ static void constant_free(void *attrs)
 const usp_op usp_basic_ops[] = {
     [PLACEHOLDER] = { .name = "placeholder", .flags = USP_OP_FED | USP_OP_NO_GRAD },
     [CONSTANT] = { .name = "constant",
-                   .flags = USP_OP_BORROWS | USP_OP_NO_GRAD,
+                   .flags = USP_OP_CONSTANT | USP_OP_BORROWS | USP_OP_NO_GRAD,
                    .run = constant_run,
                    .free_attrs = constant_free },
     [AFTER] = { .name = "after",
-                .flags = USP_OP_VIEW,
+                .flags = USP_OP_PURE | USP_OP_VIEW,
                 .shape = usp_shape_of_input,
                 .grad = usp_grad_unchanged },
     [GROUP] = { .name = "group", .flags = USP_OP_NO_GRAD },

@@ -1,5 +1,7 @@
 #include "ops/broadcast.h"
 
+#include "src/core/cpu.h"
+
 /* Shapes line up at their last axes. */
 static int64_t size_from_end(const usp_tensor *tensor, int back)
 {
@@ -94,17 +96,27 @@ void usp_broadcast(const usp_call *call, usp_loop *loop)
     }
 }
 
-static usp_loop *binary_loop(const usp_call *call)
+usp_loop *usp_loop_for(usp_loop *const *loops, usp_dtype dtype)
 {
-    usp_loop *const *loops = call->node->op->detail;
-    return loops[call->in[0]->dtype];
+    bool wide = dtype == USP_FLOAT32 && loops[USP_WIDE_LOOP] && usp_cpu_avx2();
+    return loops[wide ? USP_WIDE_LOOP : dtype];
+}
+
+usp_loop *usp_loop_of_input(const usp_node *node)
+{
+    return usp_loop_for(node->op->detail, node->inputs[0]->type.dtype);
+}
+
+usp_loop *usp_loop_of_floats(const usp_node *node)
+{
+    return usp_is_float(node->inputs[0]->type.dtype) ? usp_loop_of_input(node) : NULL;
 }
 
 usp_status usp_binary_shape(const usp_call *call, usp_error *err)
 {
     if (call->in[0]->dtype != call->in[1]->dtype)
         return usp_mismatch("dtypes differ", call->in[0], call->in[1], err);
-    if (!binary_loop(call))
+    if (!usp_loop_of_input(call->node))
         return usp_wrong_type("numbers", call->in[0], err);
     call->out->dtype = call->in[0]->dtype;
     return usp_broadcast_shape(call, err);
@@ -113,6 +125,6 @@ usp_status usp_binary_shape(const usp_call *call, usp_error *err)
 usp_status usp_binary_run(usp_call *call, usp_error *err)
 {
     (void)err;
-    usp_broadcast(call, binary_loop(call));
+    usp_broadcast(call, usp_loop_of_input(call->node));
     return USP_OK;
 }

@@ -4,16 +4,14 @@
 
 #include "ops/family.h"
 
-#define USP_MAX_OPERANDS 3
+/* A table of loops by dtype may have, at this index, an AVX2 twin of the one for float32. */
+#define USP_WIDE_LOOP 0
 
-typedef struct usp_strip {
-    size_t count;
-    void *out;
-    const void *in[USP_MAX_OPERANDS];
-    size_t step[USP_MAX_OPERANDS]; /* in elements: 1, or 0 to repeat one */
-} usp_strip;
+usp_loop *usp_loop_for(usp_loop *const *loops, usp_dtype dtype);
 
-typedef void usp_loop(const usp_strip *strip);
+/* The `loop` of a row whose `detail` is such a table, by the dtype of its first input. */
+usp_loop *usp_loop_of_input(const usp_node *node);
+usp_loop *usp_loop_of_floats(const usp_node *node); /* for a row that can fail on integers */
 
 /* Sets the rank and shape that the inputs broadcast to. */
 usp_status usp_broadcast_shape(const usp_call *call, usp_error *err);

@@ -89,13 +89,29 @@ static usp_status cast_run(usp_call *call, usp_error *err)
     return USP_OK;
 }
 
+static void cast_strip(const usp_strip *strip)
+{
+    usp_tensor x = { strip->node->inputs[0]->type.dtype,
+                     1,
+                     { (int64_t)strip->count },
+                     .data = (void *)strip->in[0] };
+    usp_cast_tensor(
+        &x, &(usp_tensor){ .dtype = strip->node->outputs[0].type.dtype, .data = strip->out });
+}
+
+static usp_loop *cast_loop(const usp_node *node)
+{
+    (void)node;
+    return cast_strip;
+}
+
 static void cast_grad(const usp_grad_call *call)
 {
     call->dx[0] = usp_cast(call->dy[0], call->node->inputs[0]->type.dtype);
 }
 
 const usp_op usp_cast_ops[] = {
-    { .name = "cast", .shape = cast_shape, .run = cast_run, .grad = cast_grad },
+    { .name = "cast", .shape = cast_shape, .run = cast_run, .loop = cast_loop, .grad = cast_grad },
     { 0 },
 };
 

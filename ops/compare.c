@@ -70,13 +70,18 @@ static usp_status select_shape(const usp_call *call, usp_error *err)
     return usp_broadcast_shape(call, err);
 }
 
-static usp_status select_run(usp_call *call, usp_error *err)
+static usp_loop *select_loop(const usp_node *node)
 {
     static usp_loop *const by_dtype[USP_DTYPE_LIMIT] = { [USP_BOOL] = select_uint8_t,
                                                          [USP_STRING] = select_usp_string,
                                                          USP_EACH_NUMBER(USP_BY_DTYPE, select) };
+    return by_dtype[node->inputs[1]->type.dtype];
+}
+
+static usp_status select_run(usp_call *call, usp_error *err)
+{
     (void)err;
-    usp_broadcast(call, by_dtype[call->out->dtype]);
+    usp_broadcast(call, select_loop(call->node));
     return USP_OK;
 }
 
@@ -90,8 +95,9 @@ static void select_grad(const usp_grad_call *call)
         call->dx[2] = usp_unbroadcast(node, 2, usp_select(node->inputs[0], zero, dy));
 }
 
-#define COMPARES(row) \
-    .flags = USP_OP_NO_GRAD, .detail = loops[row], .shape = compare_shape, .run = usp_binary_run
+#define COMPARES(row)                                                                             \
+    .flags = USP_OP_NO_GRAD, .detail = loops[row], .shape = compare_shape, .run = usp_binary_run, \
+    .loop = usp_loop_of_input
 
 const usp_op usp_compare_ops[] = {
     [EQUAL] = { .name = "equal", COMPARES(EQUAL) },
@@ -100,7 +106,11 @@ const usp_op usp_compare_ops[] = {
     [LESS_EQUAL] = { .name = "less_equal", COMPARES(LESS_EQUAL) },
     [GREATER] = { .name = "greater", COMPARES(GREATER) },
     [GREATER_EQUAL] = { .name = "greater_equal", COMPARES(GREATER_EQUAL) },
-    [SELECT] = { .name = "select", .shape = select_shape, .run = select_run, .grad = select_grad },
+    [SELECT] = { .name = "select",
+                 .shape = select_shape,
+                 .run = select_run,
+                 .loop = select_loop,
+                 .grad = select_grad },
     { 0 },
 };
 

@@ -58,7 +58,11 @@ static void dropout_grad(const usp_grad_call *call)
 }
 
 const usp_op usp_dropout_ops[] = {
-    { .name = "dropout", .shape = dropout_shape, .run = dropout_run, .grad = dropout_grad },
+    { .name = "dropout",
+      .flags = USP_OP_PURE,
+      .shape = dropout_shape,
+      .run = dropout_run,
+      .grad = dropout_grad },
     { 0 },
 };
 

@@ -177,15 +177,15 @@ static void cumsum_grad(const usp_grad_call *call)
               __VA_ARGS__ }
 
 const usp_op usp_fold_ops[] = {
-    ROW(MAX, "reduce_max", fold_shape, .grad = extreme_grad),
-    ROW(MIN, "reduce_min", fold_shape, .grad = extreme_grad),
-    ROW(PROD, "reduce_prod", fold_shape, .grad = prod_grad),
-    ROW(ALL, "reduce_all", fold_shape, .flags = USP_OP_NO_GRAD),
-    ROW(ANY, "reduce_any", fold_shape, .flags = USP_OP_NO_GRAD),
-    ROW(ARGMAX, "argmax", search_shape, .flags = USP_OP_NO_GRAD),
-    ROW(ARGMIN, "argmin", search_shape, .flags = USP_OP_NO_GRAD),
-    ROW(CUMSUM, "cumsum", cumsum_shape, .grad = cumsum_grad),
-    ROW(OTHER_FACTORS, "other_factors", usp_shape_of_input, .flags = USP_OP_BACKWARD),
+    ROW(MAX, "reduce_max", fold_shape, .flags = USP_OP_PURE, .grad = extreme_grad),
+    ROW(MIN, "reduce_min", fold_shape, .flags = USP_OP_PURE, .grad = extreme_grad),
+    ROW(PROD, "reduce_prod", fold_shape, .flags = USP_OP_PURE, .grad = prod_grad),
+    ROW(ALL, "reduce_all", fold_shape, .flags = USP_OP_PURE | USP_OP_NO_GRAD),
+    ROW(ANY, "reduce_any", fold_shape, .flags = USP_OP_PURE | USP_OP_NO_GRAD),
+    ROW(ARGMAX, "argmax", search_shape, .flags = USP_OP_PURE | USP_OP_NO_GRAD),
+    ROW(ARGMIN, "argmin", search_shape, .flags = USP_OP_PURE | USP_OP_NO_GRAD),
+    ROW(CUMSUM, "cumsum", cumsum_shape, .flags = USP_OP_PURE, .grad = cumsum_grad),
+    ROW(OTHER_FACTORS, "other_factors", usp_shape_of_input, .flags = USP_OP_PURE | USP_OP_BACKWARD),
     { 0 },
 };
 

@@ -82,8 +82,9 @@ static void pow_grad(const usp_grad_call *call)
     }
 }
 
-#define UNARY(row) \
-    .detail = loops[row], .shape = usp_unary_shape, .run = usp_unary_run, .grad = unary_grad
+#define UNARY(row)                                                        \
+    .detail = loops[row], .shape = usp_unary_shape, .run = usp_unary_run, \
+    .loop = usp_loop_of_input, .grad = unary_grad
 
 const usp_op usp_function_ops[] = {
     [RECIPROCAL] = { .name = "reciprocal", UNARY(RECIPROCAL) },
@@ -97,6 +98,7 @@ const usp_op usp_function_ops[] = {
               .detail = loops[POW],
               .shape = pow_shape,
               .run = usp_binary_run,
+              .loop = usp_loop_of_input,
               .grad = pow_grad },
     { 0 },
 };

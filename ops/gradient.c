@@ -59,9 +59,12 @@ static usp_status fill_run(usp_call *call, usp_error *err)
 
 const usp_op usp_gradient_ops[] = {
     [STOP_GRADIENT] = { .name = "stop_gradient",
-                        .flags = USP_OP_VIEW | USP_OP_NO_GRAD,
+                        .flags = USP_OP_PURE | USP_OP_VIEW | USP_OP_NO_GRAD,
                         .shape = usp_shape_of_input },
-    [FILL] = { .name = "fill", .flags = USP_OP_NO_GRAD, .shape = fill_shape, .run = fill_run },
+    [FILL] = { .name = "fill",
+               .flags = USP_OP_PURE | USP_OP_NO_GRAD,
+               .shape = fill_shape,
+               .run = fill_run },
     { 0 },
 };
 

@@ -82,11 +82,12 @@ static void crop_grad(const usp_grad_call *call)
 
 const usp_op usp_image_ops[] = {
     [CENTRAL_CROP] = { .name = "central_crop",
+                       .flags = USP_OP_PURE,
                        .shape = crop_shape,
                        .run = crop_run,
                        .grad = crop_grad },
     [UNCROP] = { .name = "uncrop",
-                 .flags = USP_OP_BACKWARD,
+                 .flags = USP_OP_PURE | USP_OP_BACKWARD,
                  .shape = uncrop_shape,
                  .run = uncrop_run },
     { 0 },

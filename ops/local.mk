@@ -25,7 +25,8 @@ libgraph_la_SOURCES += \
 	ops/matmul.c \
 	ops/panels.c ops/panels.h \
 	ops/stream.c \
-	ops/variable.c
+	ops/variable.c \
+	ops/wide.c ops/wide.h
 
 libgraph_la_SOURCES += ops/classifier.c ops/classifier.h
 

@@ -27,7 +27,8 @@ static usp_status logic_shape(const usp_call *call, usp_error *err)
     return usp_broadcast_shape(call, err);
 }
 
-#define LOGIC(row) .flags = USP_OP_NO_GRAD, .detail = loops[row], .shape = logic_shape
+#define LOGIC(row) \
+    .flags = USP_OP_NO_GRAD, .detail = loops[row], .loop = usp_loop_of_input, .shape = logic_shape
 
 const usp_op usp_logic_ops[] = {
     [LOGICAL_NOT] = { .name = "logical_not", LOGIC(LOGICAL_NOT), .run = usp_unary_run },

@@ -3,6 +3,7 @@
 
 #include "ops/gradient.h"
 #include "ops/unary.h"
+#include "ops/wide.h"
 
 enum { NEG, SQRT, SQUARE, EXP, LOG, MAXIMUM, MINIMUM };
 
@@ -26,9 +27,9 @@ FLOAT_LOOPS(double, )
 USP_EACH_INTEGER(INTEGER_LOOPS, )
 
 static usp_loop *const loops[][USP_DTYPE_LIMIT] = {
-    [NEG] = { USP_EACH_NUMBER(USP_BY_DTYPE, neg) },
+    [NEG] = { USP_WITH_WIDE(neg) },
     [SQRT] = { USP_EACH_FLOAT(USP_BY_DTYPE, sqrt) },
-    [SQUARE] = { USP_EACH_NUMBER(USP_BY_DTYPE, square) },
+    [SQUARE] = { USP_WITH_WIDE(square) },
     [EXP] = { USP_EACH_FLOAT(USP_BY_DTYPE, exp) },
     [LOG] = { USP_EACH_FLOAT(USP_BY_DTYPE, log) },
     [MAXIMUM] = { USP_EACH_NUMBER(USP_BY_DTYPE, maximum) },
@@ -47,10 +48,9 @@ usp_status usp_unary_shape(const usp_call *call, usp_error *err)
 usp_status usp_unary_run(usp_call *call, usp_error *err)
 {
     (void)err;
-    usp_loop *const *by_dtype = call->node->op->detail;
-    by_dtype[call->out->dtype](&(usp_strip){ .count = usp_tensor_count(call->out),
-                                             .out = call->out->data,
-                                             .in = { call->in[0]->data } });
+    usp_loop_of_input(call->node)(&(usp_strip){ .count = usp_tensor_count(call->out),
+                                                .out = call->out->data,
+                                                .in = { call->in[0]->data } });
     return USP_OK;
 }
 
@@ -91,10 +91,12 @@ static void extreme_grad(const usp_grad_call *call)
     }
 }
 
-#define UNARY(row) \
-    .detail = loops[row], .shape = usp_unary_shape, .run = usp_unary_run, .grad = unary_grad
-#define EXTREME(row) \
-    .detail = loops[row], .shape = usp_binary_shape, .run = usp_binary_run, .grad = extreme_grad
+#define UNARY(row)                                                        \
+    .detail = loops[row], .shape = usp_unary_shape, .run = usp_unary_run, \
+    .loop = usp_loop_of_input, .grad = unary_grad
+#define EXTREME(row)                                                        \
+    .detail = loops[row], .shape = usp_binary_shape, .run = usp_binary_run, \
+    .loop = usp_loop_of_input, .grad = extreme_grad
 
 const usp_op usp_math_ops[] = {
     [NEG] = { .name = "neg", UNARY(NEG) },

@@ -95,8 +95,16 @@ static void matmul_grad(const usp_grad_call *call)
 }
 
 const usp_op usp_matmul_ops[] = {
-    [MATMUL] = { .name = "matmul", .shape = matmul_shape, .run = matmul_run, .grad = matmul_grad },
-    [LINEAR] = { .name = "linear", .shape = linear_shape, .run = matmul_run, .grad = matmul_grad },
+    [MATMUL] = { .name = "matmul",
+                 .flags = USP_OP_PURE,
+                 .shape = matmul_shape,
+                 .run = matmul_run,
+                 .grad = matmul_grad },
+    [LINEAR] = { .name = "linear",
+                 .flags = USP_OP_PURE,
+                 .shape = linear_shape,
+                 .run = matmul_run,
+                 .grad = matmul_grad },
     { 0 },
 };
 

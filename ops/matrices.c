@@ -125,7 +125,7 @@ static void product_grad(const usp_grad_call *call)
             t->b ? usp_batch_matmul(dy, true, a, t->a) : usp_batch_matmul(a, !t->a, dy, false);
 }
 
-#define FUNCTIONS(op) .shape = op##_shape, .run = op##_run, .grad = op##_grad
+#define FUNCTIONS(op) .flags = USP_OP_PURE, .shape = op##_shape, .run = op##_run, .grad = op##_grad
 
 const usp_op usp_matrix_ops[] = {
     [MATRIX_DIAG] = { .name = "matrix_diag", FUNCTIONS(diag) },

@@ -89,8 +89,10 @@ static void mod_grad(const usp_grad_call *call)
             node, 1, usp_mul(usp_neg(dy), usp_floor_div(node->inputs[0], node->inputs[1])));
 }
 
-#define UNARY(row) .detail = loops[row], .shape = usp_unary_shape, .run = usp_unary_run
-#define DIVIDES(row) .detail = loops[row], .shape = usp_binary_shape, .run = divide_run
+#define UNARY(row) \
+    .detail = loops[row], .shape = usp_unary_shape, .run = usp_unary_run, .loop = usp_loop_of_input
+#define DIVIDES(row) \
+    .detail = loops[row], .shape = usp_binary_shape, .run = divide_run, .loop = usp_loop_of_floats
 
 const usp_op usp_piecewise_ops[] = {
     [ABS] = { .name = "abs", UNARY(ABS), .grad = abs_grad },

@@ -13,7 +13,7 @@ enum { SUM, MEAN, SPREAD, SUM_TO, ADD_N };
 
 typedef struct reduction {
     int axis;
-    bool mean;
+    int mean; /* as wide, since equal attrs are found by their bytes */
 } reduction;
 
 typedef struct axes {
@@ -298,20 +298,41 @@ static void add_n_grad(const usp_grad_call *call)
         call->dx[i] = call->dy[0];
 }
 
-#define REDUCES .shape = reduce_shape, .run = reduce_run, .grad = reduce_grad
+static void copy_strip(const usp_strip *strip)
+{
+    memcpy(strip->out, strip->in[0],
+           strip->count * usp_dtype_size(strip->node->outputs[0].type.dtype));
+}
+
+/* Most are there only because an unknown size might have been 1, and find nothing to sum. */
+static usp_loop *sum_to_loop(const usp_node *node)
+{
+    const usp_tensor *x = &node->inputs[0]->type, *out = &node->outputs[0].type;
+    bool copies = x->rank == out->rank;
+    for (int i = 0; copies && i < x->rank; i++)
+        copies = out->shape[i] != 1 || x->shape[i] == 1;
+    return copies ? copy_strip : NULL;
+}
+
+#define REDUCES .flags = USP_OP_PURE, .shape = reduce_shape, .run = reduce_run, .grad = reduce_grad
 
 const usp_op usp_reduce_ops[] = {
     [SUM] = { .name = "reduce_sum", REDUCES },
     [MEAN] = { .name = "reduce_mean", REDUCES },
     [SPREAD] = { .name = "spread",
-                 .flags = USP_OP_BACKWARD,
+                 .flags = USP_OP_BACKWARD | USP_OP_PURE,
                  .shape = spread_shape,
                  .run = spread_run },
     [SUM_TO] = { .name = "sum_to",
                  .flags = USP_OP_BACKWARD,
                  .shape = sum_to_shape,
-                 .run = sum_to_run },
-    [ADD_N] = { .name = "add_n", .shape = add_n_shape, .run = add_n_run, .grad = add_n_grad },
+                 .run = sum_to_run,
+                 .loop = sum_to_loop },
+    [ADD_N] = { .name = "add_n",
+                .flags = USP_OP_PURE,
+                .shape = add_n_shape,
+                .run = add_n_run,
+                .grad = add_n_grad },
     { 0 },
 };
 

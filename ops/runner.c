@@ -146,7 +146,8 @@ usp_status usp_runner_repeat_enqueues(usp_coordinator *c, usp_session *session, 
     usp_error cause = { 0 };
     usp_plan *plan = NULL;
     runner *r = NULL;
-    st = usp_plan_new(graph, &(usp_run){ .targets = enqueues }, &plan, &cause);
+    st = usp_plan_new(graph, &(usp_run){ .targets = enqueues }, &(usp_optimiser){ 0 }, &plan,
+                      &cause);
     if (st == USP_OK)
         st = new_runner(c, session, plan, &r, &cause);
     usp_plan_free(plan);

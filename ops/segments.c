@@ -115,15 +115,16 @@ static usp_status one_hot_run(usp_call *call, usp_error *err)
 
 const usp_op usp_segment_ops[] = {
     [SEGMENT_SUM] = { .name = "unsorted_segment_sum",
+                      .flags = USP_OP_PURE,
                       .shape = sum_shape,
                       .run = sum_run,
                       .grad = sum_grad },
     [SEGMENT_ROWS] = { .name = "segment_rows",
-                       .flags = USP_OP_BACKWARD,
+                       .flags = USP_OP_PURE | USP_OP_BACKWARD,
                        .shape = usp_gather_shape,
                        .run = rows_run },
     [ONE_HOT] = { .name = "one_hot",
-                  .flags = USP_OP_NO_GRAD,
+                  .flags = USP_OP_PURE | USP_OP_NO_GRAD,
                   .shape = one_hot_shape,
                   .run = one_hot_run },
     { 0 },

@@ -101,7 +101,7 @@ static void logsumexp_grad(const usp_grad_call *call)
         usp_mul(usp_softmax(call->node->inputs[0], axis), usp_keep_axis(call->dy[0], axis));
 }
 
-#define SHARED .shape = softmax_shape, .run = softmax_run
+#define SHARED .flags = USP_OP_PURE, .shape = softmax_shape, .run = softmax_run
 
 const usp_op usp_softmax_ops[] = {
     [SOFTMAX] = { .name = "softmax", SHARED, .grad = softmax_grad },

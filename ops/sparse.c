@@ -121,11 +121,11 @@ static usp_status merge_run(usp_call *call, usp_error *err)
 
 const usp_op usp_sparse_ops[] = {
     [SCATTER] = { .name = "scatter",
-                  .flags = USP_OP_BACKWARD,
+                  .flags = USP_OP_PURE | USP_OP_BACKWARD,
                   .shape = scatter_shape,
                   .run = scatter_run },
     [MERGE_ROWS] = { .name = "merge_rows",
-                     .flags = USP_OP_BACKWARD,
+                     .flags = USP_OP_PURE | USP_OP_BACKWARD,
                      .shape = merge_shape,
                      .run = merge_run },
     { 0 },

@@ -60,7 +60,11 @@ static void transpose_grad(const usp_grad_call *call)
 }
 
 const usp_op usp_transpose_ops[] = {
-    { .name = "transpose", .shape = transpose_shape, .run = transpose_run, .grad = transpose_grad },
+    { .name = "transpose",
+      .flags = USP_OP_PURE,
+      .shape = transpose_shape,
+      .run = transpose_run,
+      .grad = transpose_grad },
     { 0 },
 };
 

@@ -85,6 +85,32 @@ USP_API void usp_session_free(usp_session *session);
  * USP_EINVAL outside 0 to USP_MAX_THREADS; USP_ESTATE while a run is in progress. */
 USP_API usp_status usp_session_set_threads(usp_session *session, int threads, usp_error *err);
 
+/* What a session may do to run a graph faster. None changes a bit of any result, an error, what can
+ * be fed, or the graph. docs/editor.md has the details. */
+enum {
+    USP_FOLD_CONSTANTS = 1,   /* what depends only on constants is computed once */
+    USP_SHARE_DUPLICATES = 2, /* so are equal ops with equal inputs, in each run */
+    USP_FUSE_CHAINS = 4,      /* element-wise ops run together, a cache-sized strip at a time */
+    USP_HOIST_INVARIANTS = 8, /* what a loop does not change is computed once for all iterations */
+    USP_ALL_OPTIMISATIONS = 15,
+};
+
+/* The folded values that a session keeps, for each thread that runs it at once. */
+#define USP_MAX_FOLDED_BYTES ((size_t)64 << 20)
+
+/* Allows these, in place of all, and forgets the session's plans.
+ * Errors: USP_EINVAL for other bits; USP_ESTATE while a run is in progress. */
+USP_API usp_status usp_session_set_optimisations(usp_session *session, unsigned which,
+                                                 usp_error *err);
+
+/* The ops to which each was done, summed over the session's plans. */
+typedef struct usp_optimised {
+    size_t folded, shared, fused, hoisted;
+    size_t folded_bytes;
+} usp_optimised;
+
+USP_API usp_optimised usp_session_optimised(usp_session *session);
+
 typedef struct usp_feed {
     usp_value *value; /* any tensor of the graph; what it was computed from is not needed */
     const usp_tensor *tensor;

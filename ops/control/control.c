@@ -220,7 +220,7 @@ static void with_shape_grad(const usp_grad_call *call)
 
 const usp_op usp_control_ops[] = {
     [USP_ROW_WHILE] = { .name = "while_loop",
-                        RUNS_REGIONS,
+                        RUNS_REGIONS | USP_OP_REPEATS,
                         .shape = while_shape,
                         .run = while_run,
                         .grad = usp_control_grad },
@@ -230,11 +230,11 @@ const usp_op usp_control_ops[] = {
                        .run = cond_run,
                        .grad = usp_control_grad },
     [USP_ROW_UNWIND] = { .name = "unwind",
-                         RUNS_REGIONS | USP_OP_BACKWARD,
+                         RUNS_REGIONS | USP_OP_REPEATS | USP_OP_BACKWARD,
                          .shape = usp_unwind_shape,
                          .run = usp_unwind_run },
     [USP_ROW_WITH_SHAPE] = { .name = "with_shape",
-                             .flags = USP_OP_VIEW,
+                             .flags = USP_OP_PURE | USP_OP_VIEW,
                              .shape = with_shape_shape,
                              .grad = with_shape_grad },
     { 0 },

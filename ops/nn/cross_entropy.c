@@ -166,9 +166,9 @@ static void loss_grad(const usp_grad_call *call)
 }
 
 const usp_op usp_cross_entropy_ops[] = {
-    [FORWARD] = { "softmax_cross_entropy", .shape = loss_shape, .run = loss_run,
+    [FORWARD] = { "softmax_cross_entropy", USP_OP_PURE, .shape = loss_shape, .run = loss_run,
                   .grad = loss_grad },
-    [BACK] = { "softmax_cross_entropy_grad", USP_OP_BACKWARD | USP_OP_IN_PLACE,
+    [BACK] = { "softmax_cross_entropy_grad", USP_OP_PURE | USP_OP_BACKWARD | USP_OP_IN_PLACE,
                .shape = gradient_shape, .run = gradient_run },
     { 0 },
 };

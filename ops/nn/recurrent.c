@@ -193,8 +193,16 @@ static void layer_grad(const usp_grad_call *call)
 }
 
 const usp_op usp_recurrent_ops[] = {
-    [LSTM] = { .name = "lstm", .shape = layer_shape, .run = layer_run, .grad = layer_grad },
-    [GRU] = { .name = "gru", .shape = layer_shape, .run = layer_run, .grad = layer_grad },
+    [LSTM] = { .name = "lstm",
+               .flags = USP_OP_PURE,
+               .shape = layer_shape,
+               .run = layer_run,
+               .grad = layer_grad },
+    [GRU] = { .name = "gru",
+              .flags = USP_OP_PURE,
+              .shape = layer_shape,
+              .run = layer_run,
+              .grad = layer_grad },
     [LSTM_GRAD] = { "lstm_grad", USP_OP_BACKWARD, .shape = layer_shape, .run = layer_run },
     [GRU_GRAD] = { "gru_grad", USP_OP_BACKWARD, .shape = layer_shape, .run = layer_run },
     { 0 },

@@ -6,7 +6,7 @@
 
 #include "src/core/error.h"
 #include "src/core/tensor.h"
-#include "src/graph/plan.h"
+#include "src/graph/chain.h"
 #include "src/graph/pool.h"
 #include "src/graph/region.h"
 
@@ -30,6 +30,8 @@ struct usp_frame {
     const usp_tensor **inputs; /* point into `slots` */
     usp_tensor *buffers;       /* the workspace's during a run, or a region's own */
     bool owns_buffers;
+    usp_tensor *kept; /* what the steps that run once made for the others */
+    bool warm;        /* those steps have run, and their inputs are still the same */
     usp_frame *(*bodies)[USP_MOST_REGIONS]; /* by step */
     delivery *deliveries;                   /* by fetch */
 };
@@ -44,13 +46,14 @@ static usp_frame *make_frame(const usp_plan *plan, void *const *states, usp_run_
     frame->plan = plan;
     frame->owns_buffers = outer != NULL;
     frame->buffers = outer ? calloc(plan->buffer_count + 1, sizeof *frame->buffers) : NULL;
+    frame->kept = calloc(plan->kept_count + 1, sizeof *frame->kept);
     frame->bodies = calloc(plan->step_count + 1, sizeof *frame->bodies);
     frame->calls = calloc(plan->step_count + 1, sizeof *frame->calls);
     frame->slots = calloc(plan->slot_count + 1, sizeof *frame->slots);
     frame->inputs = calloc(plan->input_count + 1, sizeof(usp_tensor *));
     frame->deliveries = calloc(plan->fetch_count + 1, sizeof *frame->deliveries);
     if (!frame->calls || !frame->slots || !frame->inputs || !frame->deliveries || !frame->bodies ||
-        (outer && !frame->buffers)) {
+        !frame->kept || (outer && !frame->buffers)) {
         usp_frame_free(frame);
         return NULL;
     }
@@ -108,6 +111,9 @@ void usp_frame_free(usp_frame *frame)
             usp_tensor_free(&frame->buffers[i]);
         free(frame->buffers);
     }
+    for (size_t i = 0; frame->kept && i < frame->plan->kept_count; i++)
+        usp_tensor_free(&frame->kept[i]);
+    free(frame->kept);
     free(frame->bodies);
     free(frame->calls);
     free(frame->slots);
@@ -170,54 +176,91 @@ usp_status usp_call_scratch(const usp_call *call, size_t bytes, void **out, usp_
     return st;
 }
 
-static usp_status prepare_outputs(usp_frame *frame, size_t step, usp_error *err)
+/* Gives memory to the outputs that the plan has placed. Their shapes are set. */
+static usp_status place_outputs(usp_frame *frame, size_t step, usp_error *err)
 {
     const usp_call *call = &frame->calls[step];
-    const usp_node *node = call->node;
     const usp_slot *slots = &frame->plan->slots[frame->plan->steps[step].first_output];
-    usp_status st = node->settled || !node->op->shape ? USP_OK : node->op->shape(call, err);
-    if (node->op->flags & USP_OP_VIEW)
-        call->out->data = call->in[0]->data;
-
+    usp_status st = USP_OK;
     for (size_t i = 0; st == USP_OK && i < call->out_count; i++) {
         usp_tensor *out = &call->out[i];
         size_t bytes = slots[i].bytes;
-        if (slots[i].buffer == USP_NO_BUFFER)
+        if (slots[i].buffer == USP_NO_BUFFER && !slots[i].kept)
             continue;
-        if (!node->settled)
+        usp_tensor *buffer =
+            slots[i].kept ? &frame->kept[slots[i].kept - 1] : &frame->buffers[slots[i].buffer];
+        if (!call->node->settled)
             st = usp_shape_check("output", out->dtype, out->rank, out->shape, &bytes, err);
         if (st == USP_OK)
-            st = reserve(&frame->buffers[slots[i].buffer], bytes, err);
-        out->data = frame->buffers[slots[i].buffer].data;
+            st = reserve(buffer, bytes, err);
+        out->data = buffer->data;
     }
     return st;
+}
+
+static void tell_unneeded(usp_frame *frame, size_t step)
+{
+    const usp_step *steps = frame->plan->steps;
+    for (size_t s = steps[step].first_unneeded; s; s = steps[s - 1].next_unneeded)
+        frame->calls[s - 1].node->op->unneeded(&frame->calls[s - 1]);
 }
 
 static usp_status run_step(usp_frame *frame, size_t step, usp_error *err)
 {
     usp_call *call = &frame->calls[step];
     const usp_op *op = call->node->op;
-    usp_status st = check_open(call->run, err);
-    if (st != USP_OK)
-        return st;
-    st = prepare_outputs(frame, step, err);
+    usp_status st = call->node->settled || !op->shape ? USP_OK : op->shape(call, err);
+    if (op->flags & USP_OP_VIEW)
+        call->out->data = call->in[0]->data;
+    if (st == USP_OK)
+        st = place_outputs(frame, step, err);
     if (st != USP_OK)
         return usp_node_blame(call->node, st, err);
     if (op->run)
         st = op->run(call, err);
-    const usp_step *steps = frame->plan->steps;
-    for (size_t s = steps[step].first_unneeded; st == USP_OK && s; s = steps[s - 1].next_unneeded)
-        frame->calls[s - 1].node->op->unneeded(&frame->calls[s - 1]);
+    if (st == USP_OK)
+        tell_unneeded(frame, step);
     return st == USP_OK || (op->flags & USP_OP_WAITS) ? st : usp_node_blame(call->node, st, err);
+}
+
+/* Sets `count` to the number of steps that it ran: all, or none, to leave them to run one by one.
+ */
+static usp_status run_chain(usp_frame *frame, size_t first, size_t *count, usp_error *err)
+{
+    const usp_plan *plan = frame->plan;
+    size_t last = first + plan->steps[first].chain - 1;
+    if (!usp_chain_shape(plan, first, &frame->calls[first]))
+        return USP_OK;
+    for (size_t s = first; s <= last; s++) {
+        bool placed = plan->slots[plan->steps[s].first_output].home == USP_IN_BUFFER;
+        usp_status st = placed ? place_outputs(frame, s, err) : USP_OK;
+        if (st != USP_OK)
+            return st == USP_ENOMEM ? usp_node_blame(frame->calls[s].node, st, err) : USP_OK;
+    }
+    if (usp_chain_run(plan, first, &frame->calls[first])) {
+        tell_unneeded(frame, last);
+        *count = plan->steps[first].chain;
+    }
+    return USP_OK;
 }
 
 static usp_status run_steps(usp_frame *frame, size_t *done, usp_error *err)
 {
-    usp_status st = USP_OK;
-    for (*done = 0;
-         *done < frame->plan->step_count && (st = run_step(frame, *done, err)) == USP_OK;)
-        ++*done;
-    return st;
+    const usp_plan *plan = frame->plan;
+    for (*done = 0; *done < plan->step_count;) {
+        const usp_step *step = &plan->steps[*done];
+        size_t count = step->once && frame->warm;
+        usp_status st = count ? USP_OK : check_open(frame->calls[*done].run, err);
+        if (st == USP_OK && !count && step->chain)
+            st = run_chain(frame, *done, &count, err);
+        if (st == USP_OK && !count)
+            st = run_step(frame, *done, err);
+        if (st != USP_OK)
+            return st;
+        *done += count ? count : 1;
+    }
+    frame->warm = true;
+    return USP_OK;
 }
 
 static void release_steps(usp_frame *frame, size_t done, bool succeeded)
@@ -234,6 +277,8 @@ void usp_bodies_enter(const usp_call *call)
     const usp_tensor *const *in = call->in + call->in_count;
     for (size_t r = USP_MOST_REGIONS; r-- > 0;) {
         const usp_region *region = call->node->regions[r];
+        if (region)
+            call->bodies[r]->warm = false;
         for (size_t i = region ? usp_argument_count(region) : 0; i-- > 0;)
             if (usp_is_captured(usp_argument_at(region, i)))
                 call->bodies[r]->slots[i] = **--in;

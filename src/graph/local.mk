@@ -28,6 +28,14 @@ libgraph_la_SOURCES += \
 	src/graph/subgraph.c src/graph/subgraph.h \
 	src/graph/transform.c src/graph/transform.h
 
+# The Session's optimisations.
+libgraph_la_SOURCES += \
+	src/graph/chain.c src/graph/chain.h \
+	src/graph/fuse.c \
+	src/graph/optimise.c src/graph/optimise.h \
+	src/graph/share.c \
+	src/graph/strip.h
+
 # It must stay after libunspool.la in this list: installing relinks it against the installed one.
 lib_LTLIBRARIES += libunspool-graph.la
 libunspool_graph_la_SOURCES =

@@ -7,6 +7,7 @@
 #include <unspool/graph.h>
 
 #include "src/core/sync.h"
+#include "src/graph/strip.h"
 
 typedef struct usp_arena usp_arena;
 typedef struct usp_copy_call usp_copy_call;
@@ -79,6 +80,15 @@ enum {
     /* May stand in a loop or a branch though it has session state. One that waits or commits
      * cannot, since a run takes its input once and gives it back if it fails. */
     USP_OP_NESTS = 512,
+    /* Its outputs, or its error, follow from its inputs and attrs, and it has no other effect. So
+     * the Session may run it less often. A row with a `loop` need not say so. */
+    USP_OP_PURE = 1024,
+    USP_OP_CONSTANT = 2048, /* has no inputs and cannot fail: its attrs are its output's tensor */
+    USP_OP_REPEATS = 4096,  /* may run its regions many times in one call */
+    /* Its outputs are input 0 cut into equal parts along one axis, or its output is its inputs
+     * joined along one, and its `run` cannot fail. A chain may read or write the parts in place. */
+    USP_OP_SPLITS = 8192,
+    USP_OP_JOINS = 16384,
 };
 
 /* Any function may be NULL. Messages give only the cause: the caller adds the node.
@@ -95,6 +105,10 @@ typedef struct usp_op {
      * sizes may be USP_ANY and there is no data, and again in each run if any was. */
     usp_status (*shape)(const usp_call *call, usp_error *err);
     usp_status (*run)(usp_call *call, usp_error *err);
+
+    /* For a pure op with one output. If the node is element-wise and its `run` cannot fail, gives
+     * the loop that has the same results whenever the inputs broadcast to the output; or NULL. */
+    usp_loop *(*loop)(const usp_node *node);
 
     void (*grad)(const usp_grad_call *call);
 

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "src/core/error.h"
-#include "src/graph/region.h"
+#include "src/graph/optimise.h"
 
 #define NONE SIZE_MAX
 #define GUESSED_SIZE 32 /* stands for an unknown size when choosing among free buffers */
@@ -22,8 +22,11 @@ typedef struct slot_use {
 } slot_use;
 
 typedef struct planner {
-    const usp_graph *graph;
+    usp_graph *graph;
     const usp_run *run;
+    usp_optimiser *optimiser;
+    const usp_region *region; /* that is being planned, or NULL */
+    bool repeats;
     usp_plan *plan;
     node_mark *marks; /* by node id */
     size_t *slots_of; /* by value: where its users read it, or NONE */
@@ -123,42 +126,63 @@ static void order(planner *p)
     p->plan->step_count = count;
 }
 
-static void use_until(planner *p, size_t slot, size_t step)
-{
-    slot_use *use = &p->uses[p->plan->slots[slot].root];
-    if (use->last_step < step)
-        use->last_step = step;
-}
-
-/* Joins inputs to slots, and finds how long each slot's memory is needed. */
+/* Joins inputs to slots. */
 static void wire(planner *p)
 {
     usp_plan *plan = p->plan;
-    size_t input = 0, slot = 0;
-    for (; slot < plan->feed_count; slot++)
-        plan->slots[slot] = (usp_slot){ .root = slot, .buffer = USP_NO_BUFFER };
+    size_t input = 0, slot = plan->feed_count;
+    for (size_t i = 0; i < plan->slot_count; i++)
+        plan->slots[i] = (usp_slot){ .root = i, .buffer = USP_NO_BUFFER };
 
     for (size_t s = 0; s < plan->step_count; s++) {
         const usp_node *node = plan->nodes[s];
-        const size_t *inputs = &plan->inputs[input];
         plan->steps[s] = (usp_step){ .first_input = input, .first_output = slot };
-        for (size_t i = 0; i < node->input_count; i++, input++) {
-            plan->inputs[input] = *slot_of(p, node->inputs[i]);
-            use_until(p, plan->inputs[input], node->op->commit ? NONE : s);
-        }
+        for (size_t i = 0; i < node->input_count; i++)
+            plan->inputs[input++] = *slot_of(p, node->inputs[i]);
         for (size_t i = 0; i < node->output_count; i++, slot++) {
-            size_t root = node->op->flags & USP_OP_VIEW ? plan->slots[inputs[0]].root : slot;
-            plan->slots[slot] = (usp_slot){ .root = root, .buffer = USP_NO_BUFFER };
-            use_until(p, slot, s);
             if (*slot_of(p, &node->outputs[i]) == NONE)
                 *slot_of(p, &node->outputs[i]) = slot;
+            else
+                plan->steps[s].partly_fed = true;
         }
     }
     for (size_t i = 0; i < plan->fetch_count; i++) {
         plan->fetches[i] = *slot_of(p, p->run->fetches.items[i]);
-        use_until(p, plan->fetches[i], NONE);
         p->uses[plan->fetches[i]].observed = true;
     }
+}
+
+/* A chain may be at work on all of its steps until `chain_end`, but for what needs no buffer. */
+static void use_until(planner *p, size_t slot, size_t step, size_t chain_end)
+{
+    slot_use *use = &p->uses[p->plan->slots[slot].root];
+    if (step < chain_end && p->plan->slots[slot].home == USP_IN_BUFFER)
+        step = chain_end;
+    if (use->last_step < step)
+        use->last_step = step;
+}
+
+/* Finds how long each slot's memory is needed. */
+static void measure_lives(planner *p)
+{
+    usp_plan *plan = p->plan;
+    for (size_t s = 0, chain_end = 0; s < plan->step_count; s++) {
+        const usp_node *node = plan->nodes[s];
+        const usp_step *step = &plan->steps[s];
+        const size_t *inputs = &plan->inputs[step->first_input];
+        if (step->chain)
+            chain_end = s + step->chain - 1;
+        for (size_t i = 0; i < node->input_count; i++)
+            use_until(p, inputs[i], node->op->commit ? NONE : s, chain_end);
+        for (size_t slot = step->first_output; slot < step->first_output + node->output_count;
+             slot++) {
+            if (node->op->flags & USP_OP_VIEW)
+                plan->slots[slot].root = plan->slots[inputs[0]].root;
+            use_until(p, slot, s, chain_end);
+        }
+    }
+    for (size_t i = 0; i < plan->fetch_count; i++)
+        use_until(p, plan->fetches[i], NONE, 0);
 }
 
 static void mark_observed(planner *p)
@@ -200,6 +224,8 @@ static void take_buffer(planner *p, usp_slot *slot, const usp_tensor *type)
 {
     if (usp_type_bytes(type, GUESSED_SIZE, &slot->bytes, NULL) != USP_OK)
         slot->bytes = PTRDIFF_MAX;
+    if (slot->kept)
+        return;
     size_t *top = free_stack(p, slot);
     if (*top == NONE) {
         slot->buffer = p->plan->buffer_count++;
@@ -273,8 +299,12 @@ static void number_buffers(planner *p)
             slot->buffer = next[size_class(slot->bytes)] + p->uses[slot->buffer].number;
 }
 
-static usp_status plan_region(const usp_region *region, bool saves, usp_plan **out, usp_error *err)
+static usp_status make_plan(planner *p, usp_plan **out, usp_error *err);
+
+static usp_status plan_region(const planner *outer, const usp_node *node, size_t index, bool saves,
+                              usp_plan **out, usp_error *err)
 {
+    const usp_region *region = node->regions[index];
     size_t count = usp_argument_count(region);
     usp_feed *feeds = calloc(count + 1, sizeof *feeds);
     usp_buffer fetches = { 0 };
@@ -286,7 +316,12 @@ static usp_status plan_region(const usp_region *region, bool saves, usp_plan **o
     for (size_t i = 0; ok && i < count; i++)
         feeds[i].value = usp_argument_at(region, i)->value;
     const usp_run run = { .feeds = feeds, .feed_count = count, .fetches = usp_list_of(&fetches) };
-    usp_status st = ok ? usp_plan_new(region->graph, &run, out, err) : usp_no_memory(err);
+    planner p = { .graph = region->graph,
+                  .run = &run,
+                  .optimiser = outer->optimiser,
+                  .region = region,
+                  .repeats = node->op->flags & USP_OP_REPEATS };
+    usp_status st = ok ? make_plan(&p, out, err) : usp_no_memory(err);
     if (st == USP_OK) {
         (*out)->saves = saves;
         (*out)->saved_count = saved_count;
@@ -305,47 +340,58 @@ static usp_status plan_regions(const planner *p, usp_error *err)
         usp_step *step = &p->plan->steps[s];
         bool saves = p->uses[step->first_output + node->output_count - 1].last_step != s;
         for (size_t r = 0; st == USP_OK && r < USP_MOST_REGIONS && node->regions[r]; r++)
-            st = plan_region(node->regions[r], saves, &step->bodies[r], err);
+            st = plan_region(p, node, r, saves, &step->bodies[r], err);
     }
     return st;
 }
 
-usp_status usp_plan_new(usp_graph *graph, const usp_run *run, usp_plan **out, usp_error *err)
+static usp_status make_plan(planner *p, usp_plan **out, usp_error *err)
 {
-    planner p = { .graph = graph, .run = run, .plan = calloc(1, sizeof *p.plan) };
+    p->plan = calloc(1, sizeof *p->plan);
     *out = NULL;
-    if (!p.plan)
+    if (!p->plan)
         return usp_no_memory(err);
-    p.plan->feed_count = run->feed_count;
-    p.plan->fetch_count = run->fetches.count;
+    p->plan->feed_count = p->run->feed_count;
+    p->plan->fetch_count = p->run->fetches.count;
 
-    pthread_mutex_lock(&graph->lock);
-    usp_status st = mark_feeds(&p, err);
+    pthread_mutex_lock(&p->graph->lock);
+    usp_status st = mark_feeds(p, err);
     if (st == USP_OK)
-        st = prune(&p, err);
+        st = prune(p, err);
     if (st == USP_OK)
-        st = allocate(&p, err);
+        st = allocate(p, err);
     if (st == USP_OK)
-        order(&p);
-    pthread_mutex_unlock(&graph->lock);
+        order(p);
+    pthread_mutex_unlock(&p->graph->lock);
 
     if (st == USP_OK) {
-        wire(&p);
-        st = plan_regions(&p, err);
+        wire(p);
+        mark_observed(p);
+        st = usp_optimise(p->plan, p->graph, p->region, p->repeats, p->optimiser, err);
     }
     if (st == USP_OK) {
-        mark_observed(&p);
-        link_unneeded(&p);
-        assign_buffers(&p);
-        number_buffers(&p);
-        *out = p.plan;
+        measure_lives(p);
+        st = plan_regions(p, err);
+    }
+    if (st == USP_OK) {
+        link_unneeded(p);
+        assign_buffers(p);
+        number_buffers(p);
+        *out = p->plan;
     } else {
-        usp_plan_free(p.plan);
+        usp_plan_free(p->plan);
     }
-    free(p.marks);
-    free(p.slots_of);
-    free(p.uses);
+    free(p->marks);
+    free(p->slots_of);
+    free(p->uses);
     return st;
+}
+
+usp_status usp_plan_new(usp_graph *graph, const usp_run *run, usp_optimiser *optimiser,
+                        usp_plan **out, usp_error *err)
+{
+    planner p = { .graph = graph, .run = run, .optimiser = optimiser };
+    return make_plan(&p, out, err);
 }
 
 void usp_plan_free(usp_plan *plan)

@@ -15,12 +15,20 @@ typedef struct usp_slot {
     size_t root;   /* the slot whose memory it is: itself, unless it is a view */
     size_t buffer; /* USP_NO_BUFFER if the memory is a view, fed or borrowed */
     size_t bytes;  /* exact if its node is settled */
+    size_t kept;   /* from 1, the frame's own buffer that it has instead; or 0 */
+    /* Where it lives while its chain runs as one, and which strip or part that is. */
+    enum { USP_IN_BUFFER, USP_IN_STRIP, USP_IN_SOURCE, USP_IN_SINK } home;
+    size_t part;
 } usp_slot;
 
 typedef struct usp_step {
     size_t first_input;  /* in `inputs` */
     size_t first_output; /* in `slots` */
     bool observed;
+    bool partly_fed; /* a feed replaces one of its outputs */
+    bool once;       /* skipped while the frame still has what it made */
+    size_t chain;    /* the number of steps in the chain that starts here, or 0 */
+    usp_loop *loop;  /* of a step in a chain */
     struct usp_plan *bodies[USP_MOST_REGIONS]; /* of its node's regions */
     /* The list of steps whose `unneeded` is due after this one. Each link is a step + 1, or 0. */
     size_t first_unneeded, next_unneeded;
@@ -39,14 +47,22 @@ typedef struct usp_plan {
     size_t feed_count;
     size_t buffer_count; /* numbered from the largest down, so that like plans use them alike */
     int size_class;      /* of the largest */
+    size_t kept_count;
 
     /* A region's feeds are its arguments, and its fetches its results and then what it saves. */
     bool saves;
     size_t saved_count;
 } usp_plan;
 
+/* A session's choice of optimisations, and what they have come to. */
+typedef struct usp_optimiser {
+    unsigned which;
+    usp_optimised counts;
+} usp_optimiser;
+
 /* The run's values must be the graph's own. Its tensors are not looked at. */
-usp_status usp_plan_new(usp_graph *graph, const usp_run *run, usp_plan **out, usp_error *err);
+usp_status usp_plan_new(usp_graph *graph, const usp_run *run, usp_optimiser *optimiser,
+                        usp_plan **out, usp_error *err);
 void usp_plan_free(usp_plan *plan);
 
 typedef struct usp_workspace {

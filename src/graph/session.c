@@ -28,6 +28,7 @@ struct usp_session {
     pthread_mutex_t lock; /* guards the rest; taken before the graph's, and not held in a run */
     pthread_cond_t drained;
     size_t running;
+    usp_optimiser optimiser;
     void *plans;   /* a tsearch tree of plan_entry */
     void **states; /* by node id */
     size_t state_count;
@@ -51,6 +52,7 @@ usp_status usp_session_new(usp_graph *graph, usp_session **out, usp_error *err)
         return st;
     }
     session->graph = graph;
+    session->optimiser.which = USP_ALL_OPTIMISATIONS;
     atomic_init(&session->closed, false);
     atomic_init(&session->timeout_ms, USP_FOREVER);
     pthread_mutex_init(&session->lock, NULL);
@@ -85,6 +87,31 @@ static void free_entry(void *pointer)
     }
     usp_plan_free(entry->plan);
     free(entry);
+}
+
+usp_status usp_session_set_optimisations(usp_session *session, unsigned which, usp_error *err)
+{
+    if (which & ~(unsigned)USP_ALL_OPTIMISATIONS)
+        return usp_fail(err, USP_EINVAL, "%u is not a set of optimisations", which);
+    usp_status st = USP_OK;
+    pthread_mutex_lock(&session->lock);
+    if (session->running) {
+        st = usp_fail(err, USP_ESTATE, "the optimisations cannot change during a run");
+    } else {
+        tdestroy(session->plans, free_entry);
+        session->plans = NULL;
+        session->optimiser = (usp_optimiser){ .which = which };
+    }
+    pthread_mutex_unlock(&session->lock);
+    return st;
+}
+
+usp_optimised usp_session_optimised(usp_session *session)
+{
+    pthread_mutex_lock(&session->lock);
+    usp_optimised counts = session->optimiser.counts;
+    pthread_mutex_unlock(&session->lock);
+    return counts;
 }
 
 static void free_workspaces(usp_workspace **stack)
@@ -309,16 +336,19 @@ static usp_status find_plan(usp_session *session, const usp_run *run, plan_entry
     plan_entry *entry = new_entry(run);
     if (!entry)
         return usp_no_memory(err);
-    usp_status st = usp_plan_new(session->graph, run, &entry->plan, err);
+    usp_optimiser optimiser = session->optimiser;
+    usp_status st = usp_plan_new(session->graph, run, &optimiser, &entry->plan, err);
     if (st == USP_OK)
         st = open_states(session, entry->plan, err);
     if (st == USP_OK && !tsearch(entry, &session->plans, compare_runs))
         st = usp_no_memory(err);
-    if (st == USP_OK)
-        *out = entry;
-    else
+    if (st != USP_OK) {
         free_entry(entry);
-    return st;
+        return st;
+    }
+    session->optimiser = optimiser;
+    *out = entry;
+    return USP_OK;
 }
 
 static usp_status take_worker(usp_session *session, plan_entry *entry, worker **out, usp_error *err)

@@ -44,6 +44,11 @@ tests_graph_test_memory_LDFLAGS = -Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc
 check_PROGRAMS += tests/graph/test_editor
 tests_graph_test_editor_LDADD = $(GRAPH_TEST_LIBS)
 
+check_PROGRAMS += tests/graph/test_optimise
+tests_graph_test_optimise_SOURCES = tests/graph/test_optimise.c \
+	tests/graph/random_graph.c tests/graph/random_graph.h
+tests_graph_test_optimise_LDADD = $(GRAPH_TEST_LIBS)
+
 check_PROGRAMS += tests/graph/test_pool
 tests_graph_test_pool_LDADD = $(GRAPH_TEST_LIBS)
 

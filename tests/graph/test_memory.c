@@ -1,5 +1,7 @@
 /* The linker sends the library's allocations here, to be counted or failed. */
 #include <unspool/assertions.h>
+#include <unspool/control.h>
+#include <unspool/editor.h>
 #include <unspool/handles.h>
 #include <unspool/input_ops.h>
 #include <unspool/nn.h>
@@ -334,6 +336,77 @@ static void building_for_training_may_run_out_of_memory(void **state)
     } while (allocations >= n);
 }
 
+static void an_optimised_run_allocates_nothing(void **state)
+{
+    (void)state;
+    static float zeros[64 * 64];
+    usp_tensor big = { .dtype = USP_FLOAT32, .rank = 2, .shape = { 64, 64 }, .data = zeros };
+    usp_value *x = feed(usp_placeholder(graph, "x", USP_FLOAT32, S(USP_ANY, 64)), &big), *parts[2];
+    usp_value *one = usp_exp(usp_scalar(graph, USP_FLOAT32, 0));
+    usp_split(x, 1, 2, parts);
+    usp_value *y = usp_concat(USP_LIST(usp_add(parts[0], one), usp_sigmoid(parts[1])), 1);
+    y = usp_reduce_mean(y, USP_ALL_AXES);
+    for (int i = 0; i < 3; i++) {
+        allocations = 0;
+        assert_value(y, "float32[]", 0.75);
+        assert_true(i ? allocations == 0 : allocations > 0);
+    }
+    assert_int_equal(usp_session_optimised(session).fused, 4);
+    assert_int_equal(usp_session_optimised(session).folded, 1);
+}
+
+static void dropped(void *variable, usp_list in, usp_value **out)
+{
+    (void)in;
+    out[0] = usp_dropout(usp_after(NOTHING, variable), variable, 1, usp_cast(variable, USP_INT32));
+}
+
+static usp_status edit(usp_value *w, usp_value *y, usp_graph *other)
+{
+    const usp_matcher matcher = { .outputs = &USP_NO_OPS, .output_count = 1 };
+    usp_subgraph *all = NULL, *ends = NULL;
+    usp_graph *exported = NULL;
+    usp_value *replaced;
+    usp_inference what = { USP_LIST(y), USP_LIST(usp_graph_find(graph, "p")), .freeze = session };
+    usp_transformer how = { other, .dst_scope = "k", .ordering_count = 1,
+                            .orderings = &(usp_ordering){ w, usp_graph_find(graph, "p") } };
+    usp_status st = usp_subgraph_needed(USP_LIST(y), NOTHING, &all, &test_err);
+    if (st == USP_OK)
+        st = usp_subgraph_filter(all, &matcher, &ends, &test_err);
+    if (st == USP_OK)
+        st = usp_transform(all, &how, NULL, &test_err);
+    if (st == USP_OK)
+        st = usp_export_inference(&what, &exported, &test_err);
+    if (st == USP_OK)
+        st = usp_graph_replace(USP_LIST(y), &(usp_replacement){ w, y }, 1, &replaced, &test_err);
+    usp_subgraph_free(all);
+    usp_subgraph_free(ends);
+    usp_graph_free(exported);
+    return st;
+}
+
+static void each_allocation_of_an_edit_may_fail(void **state)
+{
+    size_t n = 1;
+    for (size_t seen = 1; seen + 1 >= n; n++) {
+        usp_graph *other;
+        graph_setup(state);
+        assert_ok(usp_graph_new(&other, &test_err));
+        usp_value *w = usp_variable(graph, "w", USP_FLOAT32, USP_SCALAR), *y;
+        usp_cond(usp_placeholder(graph, "p", USP_BOOL, USP_SCALAR), dropped, dropped, w, 1, &y);
+        assert_ok(RUN(usp_assign(w, usp_zeros_like(w))));
+        allocations = 0;
+        fail_at = n;
+        usp_status st = edit(w, y, other);
+        seen = allocations;
+        fail_at = 0;
+        assert_int_equal(st, seen >= n ? USP_ENOMEM : USP_OK);
+        usp_graph_free(other);
+        graph_teardown(state);
+    }
+    assert_true(n > 100);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -348,6 +421,8 @@ int main(void)
         graph_test(each_allocation_for_strings_and_handles_may_fail),
         graph_test(a_training_step_allocates_nothing),
         graph_test(building_for_training_may_run_out_of_memory),
+        graph_test(an_optimised_run_allocates_nothing),
+        cmocka_unit_test(each_allocation_of_an_edit_may_fail),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
