@@ -47,6 +47,8 @@ dev_interop() {
     need_interop_python
     install_package
 
+    # Idle threads sleep, and do not spin on the cores that the other ranks need.
+    local -x OPENBLAS_THREAD_TIMEOUT=4 OMP_WAIT_POLICY=passive
     say "Testing: interop"
     mkdir -p "$results"
     UNSPOOL=$root/build/unspool "$interop_python" -B -m pytest -q --no-header \

@@ -2,7 +2,10 @@
 # What every command of ./dev starts with: packages and build folders.
 
 jobs=$(nproc)
+# With a prefix, Python ignores the bytecode that it came with. If it could not write its own, it
+# would compile the standard library at every start.
 export PYTHONPYCACHEPREFIX=${root:?}/build/cache/python
+unset PYTHONDONTWRITEBYTECODE
 # libtool is a long script that runs for every file, and dash reads it in half of bash's time.
 export CONFIG_SHELL=/bin/sh
 
