@@ -26,6 +26,8 @@ lint_warnings() {
 # tidy STEPS FIND_EXPRESSION...: the analyser leaves a function after that many steps.
 tidy() {
     local flags up
+    # The analyser mostly waits for memory, and huge pages save it a tenth of its time.
+    local -x GLIBC_TUNABLES=glibc.malloc.hugetlb=1:glibc.malloc.top_pad=33554432
     read -ra flags < <(make -s -C "$strict_folder" list-flags)
     flags+=(-Xclang -analyzer-config -Xclang "max-nodes=$1")
     up=$(realpath --relative-to="$strict_folder" .)
