@@ -5,19 +5,32 @@
 test_packages=(python3 python3-pytest python3-pytest-timeout gzip lz4 zstd)
 launcher=()
 
-# programs_of RUN FOLDER: a program that links nothing that can start a thread has no race to find.
+# suits RUN PROGRAM: whether that run can find something in the program that the others cannot.
+suits() {
+    local symbols starters=' (pthread_create|thrd_|posix_spawn|v?fork|exec|system|popen|usp_)'
+    # It picks a kernel itself, or through a shared library or another program.
+    local choosers=' (usp_cpu_(avx2|fma)|U (usp_|posix_spawn|exec|system|popen))'
+    # These are about files, options and failures, above kernels that other programs test.
+    local above='/pipeline/test_(checkpoint|export|files|options|out_of_memory|pipes|resume)$'
+    case $1 in
+    thread) ! symbols=$(nm -u "$2") || [[ $symbols =~ $starters ]] ;;
+    portable) ! symbols=$(nm "$2") || [[ ! $2 =~ $above && $symbols =~ $choosers ]] ;;
+    esac
+}
+
 programs_of() {
-    local program needs starters=' (pthread_create|thrd_|posix_spawn|v?fork|exec|system|popen|usp_)'
+    local program
     for program in $(make -s -C "$2" list-tests); do
-        [[ $1 == thread ]] && needs=$(nm -u "$2/$program") && [[ ! $needs =~ $starters ]] ||
-            echo "$program"
+        ! suits "$1" "$2/$program" || echo "$program"
     done
 }
 
-# run_tests RUN FOLDER PYTEST_PATH...
+# run_tests RUN FOLDER PYTEST_ARGUMENT...
 run_tests() {
     local run=$1 folder=$2 results=${root:?}/build/results/$1
     shift 2
+    # OpenBLAS keeps its threads, but they sleep when idle. By default they spin first.
+    local -x OPENBLAS_THREAD_TIMEOUT=4
     say "Testing: $run"
     rm -rf "$results"
     mkdir -p "$results"
@@ -41,12 +54,12 @@ dev_test() {
     build_in build "test-programs python-package"
     unset UNSPOOL_CPU
     run_tests native build tests
-    UNSPOOL_CPU=portable run_tests portable build tests/cli
+    UNSPOOL_CPU=portable run_tests portable build tests/cli --focus=kernels
     "${python[@]}" tools/tally.py build/results/{native,portable}
 }
 
 dev_sanitize() {
-    local kinds=("$@") kind flags options
+    local kinds=("$@") kind flags focus options
     (($#)) || kinds=(address thread)
     need_packages "${test_packages[@]}" binutils
     # gcc 12's sanitizers cannot start where the kernel spreads mappings widely.
@@ -56,18 +69,26 @@ dev_sanitize() {
 
     for kind in "${kinds[@]}"; do
         case $kind in
-        address) flags=-fsanitize=address,undefined ;;
-        # Without its unused functions, a program shows programs_of what it can call.
-        thread) flags="-fsanitize=thread -ffunction-sections -Wl,--gc-sections" ;;
+        address)
+            # Linked in, the two share one runtime, which starts sooner.
+            flags="-Og -fsanitize=address,undefined -static-libasan -static-libubsan"
+            focus=()
+            ;;
+        thread)
+            # Without its unused functions, a program shows suits what it can call.
+            flags="-O1 -fsanitize=thread -ffunction-sections -Wl,--gc-sections"
+            focus=(--focus=threads)
+            ;;
         *) die "sanitize takes address or thread, not $kind" ;;
         esac
         build_in "build/$kind" test-programs \
-            "-O1 -g1 -fno-omit-frame-pointer $flags -fno-sanitize-recover=all"
+            "$flags -g1 -fno-omit-frame-pointer -fno-sanitize-recover=all"
         # Reports go to files, so they count even where a test expects the command to fail.
         options="exitcode=99:allocator_may_return_null=1:log_path='$root/build/results/$kind/report'"
-        ASAN_OPTIONS=$options:detect_stack_use_after_return=1 \
+        # Each thread maps a store for frames that have returned, by default 16 times this size.
+        ASAN_OPTIONS=$options:detect_stack_use_after_return=1:max_uar_stack_size_log=16 \
             UBSAN_OPTIONS=$options:print_stacktrace=1 TSAN_OPTIONS=$options:halt_on_error=1 \
-            run_tests "$kind" "build/$kind" tests/cli
+            run_tests "$kind" "build/$kind" tests/cli "${focus[@]}"
     done
     "${python[@]}" tools/tally.py "${kinds[@]/#/build/results/}"
 }

@@ -1,5 +1,6 @@
 """Runs the program, makes its inputs, and says plainly what it should print."""
 
+import functools
 import json
 import os
 import random
@@ -64,6 +65,7 @@ def wait_until(condition):
         time.sleep(0.01)
 
 
+@functools.cache
 def prose(lines, seed=1):
     """Lines of 1 to 12 words, some of them not ASCII."""
     rng = random.Random(seed)

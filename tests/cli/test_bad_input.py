@@ -134,6 +134,7 @@ def test_a_file_that_is_overwritten_between_epochs(order):
     assert errors == b"unspool: a.txt: the file was replaced during the job\n"
 
 
+@pytest.mark.threads
 @pytest.mark.parametrize("order", [[], ["--shuffle"]])
 def test_more_threads_than_files_may_be_open(order):
     for i in range(1000):

@@ -24,6 +24,8 @@ from harness import (
     write,
 )
 
+pytestmark = [pytest.mark.kernels, pytest.mark.threads]
+
 LAYOUTS = [[], ["--targets"], ["--pack"], ["--pack", "--targets"]]
 
 

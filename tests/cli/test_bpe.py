@@ -10,6 +10,8 @@ import pytest
 from harness import batches, fails, prose, records, run, write
 from models import evaluate, load, loss_of, model_bytes, sample, train
 
+pytestmark = pytest.mark.kernels
+
 BPE = ["--tokens", "bpe", "--vocab", "t.json"]
 PRINTING = [*range(0x21, 0x7F), *range(0xA1, 0xAD), *range(0xAE, 0x100)]
 OTHERS = [byte for byte in range(256) if byte not in PRINTING]

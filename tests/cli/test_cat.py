@@ -45,6 +45,7 @@ def test_lines_come_out_as_they_went_in(codec):
     assert cat("in", "--keys") == keyed
 
 
+@pytest.mark.kernels
 @pytest.mark.parametrize(
     ("data", "flags", "expected"),
     [

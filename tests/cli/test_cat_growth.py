@@ -114,6 +114,7 @@ def expect(child, text):
     assert seen == text
 
 
+@pytest.mark.threads
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_follow_waits_for_whole_lines_and_new_files_and_stops_cleanly(number, start):
     write("d/m", "1\nhal")

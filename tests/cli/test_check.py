@@ -10,6 +10,8 @@ from pathlib import Path
 import pytest
 from harness import CODECS, PATIENCE, PROGRAM, batches, compress, fails, prose, run, write
 
+pytestmark = pytest.mark.kernels
+
 HOSTILE = "\x1b[2J\x7f\x9b\u202e\u200f\u2066"
 
 
@@ -254,6 +256,7 @@ def test_warnings_are_not_failures():
     assert lines[11:] == ["unspool: warning: 3 more files give no sequence"]
 
 
+@pytest.mark.threads
 @pytest.mark.parametrize("flags", [[], ["--reader=file"]])
 def test_a_signal_ends_it_with_valid_json(start, flags):
     child = start("check", "gone", "-", "--json", *flags)

@@ -6,6 +6,8 @@ import random
 import pytest
 from harness import CODECS, batches, fails, records, run, write
 
+pytestmark = pytest.mark.kernels
+
 
 def documents(count):
     rng = random.Random(5)

@@ -8,6 +8,8 @@ import pytest
 from harness import fails, prose, write
 from models import evaluate, load, loss_of, predict, sample, train
 
+pytestmark = pytest.mark.kernels
+
 
 @pytest.mark.parametrize("cell", ["lstm", "gru"])
 def test_eval_is_the_formula_on_the_files_weights_however_it_is_batched(cell):

@@ -7,6 +7,7 @@ from harness import CODECS, batches, fails, parse, prose, run, saved_steps, writ
 TEXT = prose(600)
 
 
+@pytest.mark.threads
 @pytest.mark.parametrize("codec", CODECS)
 @pytest.mark.parametrize("flags", ["", "--shuffle --pack --targets --epochs 2"])
 def test_a_job_in_pieces_equals_the_whole(codec, flags):

@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 from harness import batches, fails, records, run, write
 
+pytestmark = pytest.mark.kernels
+
 WIDE = ["--tokens", "floats", "--values", 3]
 
 

@@ -11,6 +11,8 @@ from pathlib import Path
 import pytest
 from harness import PATIENCE, batches, parse, prose, run, saved_steps, wait_until, write
 
+pytestmark = pytest.mark.threads
+
 ENDLESS = ["a.txt", "--epochs", 0, "--shuffle"]
 STOPS = [signal.SIGINT, signal.SIGTERM]
 

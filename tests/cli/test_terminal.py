@@ -8,6 +8,8 @@ import time
 import pytest
 from harness import PATIENCE, prose, run, wait_until, write
 
+pytestmark = pytest.mark.threads
+
 SIZE = r"[\d.]+ [kMGT]?B"
 
 

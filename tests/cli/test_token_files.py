@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 from harness import batches, compress, fails, records, run, write
 
+pytestmark = pytest.mark.kernels
+
 IDS = [5, 6, 99, 99, 7, 99, 8, 9]
 END = ["--end-token", 99]
 

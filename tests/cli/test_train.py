@@ -35,6 +35,7 @@ def test_it_learns_that_the_last_letter_repeats_the_first():
     assert sample("--prompt", "b..", "--length", 4, "--temperature", 0) == "b....b\n"
 
 
+@pytest.mark.kernels
 @pytest.mark.parametrize("flags", ["", "--pack"])
 def test_a_step_follows_the_gradient_from_the_carried_state(flags):
     job = [write("a.txt", "abcab\n"), "--tokens", "chars", "--unroll", 3, "--batch-size", 2]
@@ -121,6 +122,7 @@ def test_a_signal_saves_and_a_second_trainer_is_refused(start):
     assert re.match(rf"unspool: {saved_step()} steps, .*SIGTERM", child.stderr.read().decode())
 
 
+@pytest.mark.threads
 @pytest.mark.parametrize("flags", ["--valid-every 2", "--steps 2"])
 def test_a_signal_during_a_validation_is_a_stop_like_any_other(start, flags):
     job = ["a.txt", "--valid", write("long.txt", prose(100) * 300), *flags.split()]

@@ -5,6 +5,8 @@ from pathlib import Path
 import pytest
 from harness import CODECS, batches, fails, prose, records, run, write
 
+pytestmark = pytest.mark.kernels
+
 
 def vocab(*args, **more):
     assert run("vocab", *args, "-o", "v", **more).stdout == b""

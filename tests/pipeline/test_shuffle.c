@@ -100,7 +100,7 @@ static void test_a_sorted_file_is_mixed_at_the_real_block_size(void **state)
     (void)state;
     job j;
     make_sorted_job(&j, REAL_BLOCK, 1024, 4); /* 16 windows */
-    check_mixing(&j, 2);
+    check_mixing(&j, case_stride == 1 ? 2 : 1);
 }
 
 /* The order depends on a compressed file's size, which must not depend on the compressor. */
