@@ -173,8 +173,11 @@ usp_status usp_node_make(usp_graph *graph, usp_region *region, const usp_node_sp
         free(node);
         return st;
     }
-    if (region)
+    if (region) {
         region->stores |= usp_node_stores(node);
+        region->first_id = region->end_id ? region->first_id : node->id;
+        region->end_id = node->id + 1;
+    }
     *out = node->outputs;
     return USP_OK;
 }

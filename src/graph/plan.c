@@ -28,27 +28,35 @@ typedef struct planner {
     const usp_region *region; /* that is being planned, or NULL */
     bool repeats;
     usp_plan *plan;
-    node_mark *marks; /* by node id */
-    size_t *slots_of; /* by value: where its users read it, or NONE */
-    slot_use *uses;   /* by slot */
+    size_t first_id, end_id; /* its nodes lie between */
+    node_mark *marks;        /* by node id, from `first_id` */
+    size_t *slots_of;        /* by value: where its users read it, or NONE */
+    slot_use *uses;          /* by slot */
     /* Stacks of slots whose buffers are free. Sizes are not all known yet, so a buffer grows in the
      * run; passing it only among tensors of about one size keeps small ones from growing large. */
     size_t free_slots[USP_SIZE_CLASSES];
 } planner;
 
+static node_mark *mark_of(const planner *p, size_t id)
+{
+    return &p->marks[id - p->first_id];
+}
+
 static size_t *slot_of(const planner *p, const usp_value *value)
 {
-    return &p->slots_of[p->marks[value->node->id].first_value + value->index];
+    return &p->slots_of[mark_of(p, value->node->id)->first_value + value->index];
 }
 
 static usp_status mark_feeds(planner *p, usp_error *err)
 {
     size_t values = 0;
-    p->marks = calloc(p->graph->node_count, sizeof *p->marks);
+    p->first_id = p->region ? p->region->first_id : 0;
+    p->end_id = p->region ? p->region->end_id : p->graph->node_count;
+    p->marks = calloc(p->end_id - p->first_id + 1, sizeof *p->marks);
     if (!p->marks)
         return usp_no_memory(err);
-    for (size_t id = 0; id < p->graph->node_count; id++) {
-        p->marks[id].first_value = values;
+    for (size_t id = p->first_id; id < p->end_id; id++) {
+        mark_of(p, id)->first_value = values;
         values += p->graph->nodes[id]->output_count;
     }
     p->slots_of = malloc((values + 1) * sizeof *p->slots_of);
@@ -70,7 +78,7 @@ static void need(planner *p, const usp_value *value, bool the_node)
 {
     bool fed = *slot_of(p, value) != NONE;
     if (!fed || (the_node && !(value->node->op->flags & USP_OP_FED)))
-        p->marks[value->node->id].needed = true;
+        mark_of(p, value->node->id)->needed = true;
 }
 
 static usp_status prune(planner *p, usp_error *err)
@@ -82,9 +90,9 @@ static usp_status prune(planner *p, usp_error *err)
         need(p, p->run->targets.items[i], true);
 
     plan->slot_count = plan->feed_count;
-    for (size_t id = p->graph->node_count; id-- > 0;) {
+    for (size_t id = p->end_id; id-- > p->first_id;) {
         const usp_node *node = p->graph->nodes[id];
-        if (!p->marks[id].needed)
+        if (!mark_of(p, id)->needed)
             continue;
         if (node->op->flags & USP_OP_FED)
             return usp_node_blame(node, usp_fail(err, USP_EINVAL, "needed, but not fed"), err);
@@ -120,8 +128,8 @@ static void order(planner *p)
 {
     size_t count = 0;
     for (int pass = 0; pass < 2; pass++)
-        for (size_t id = 0; id < p->graph->node_count; id++)
-            if (p->marks[id].needed && goes_first(p->graph->nodes[id]) == (pass == 0))
+        for (size_t id = p->first_id; id < p->end_id; id++)
+            if (mark_of(p, id)->needed && goes_first(p->graph->nodes[id]) == (pass == 0))
                 p->plan->nodes[count++] = p->graph->nodes[id];
     p->plan->step_count = count;
 }

@@ -25,7 +25,8 @@ struct usp_region {
     /* usp_value *, which gradients need from each execution. Nothing else changes once the region
      * is closed; this grows at its end, under the graph's lock. */
     usp_buffer saved;
-    bool stores; /* it has a node that does */
+    bool stores;             /* it has a node that does */
+    size_t first_id, end_id; /* its nodes lie between, among others */
 
     int depth;
     void *known, *places; /* tsearch trees, from values to indexes in `arguments` and `saved` */
