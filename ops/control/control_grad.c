@@ -1,8 +1,8 @@
 /* Builds the gradient of a loop or a branch: for each region, one that runs it backward.
  *
- * What a region captured gets a term from each execution. Adding up dense terms would cost the whole
- * of a table or a weight every time, so a sparse term's ids and rows, and a product's two sides, are
- * joined instead, and make one sparse gradient or one product afterwards. */
+ * What a region captured gets a term from each execution. Adding up dense terms would cost the
+ * whole of a table or a weight every time, so a sparse term's ids and rows, and a product's two
+ * sides, are joined instead, and make one sparse gradient or one product afterwards. */
 #include <stdlib.h>
 
 #include "ops/control/control.h"
@@ -66,21 +66,61 @@ static void list_xs(job *j, const bool *carried)
             add(j, &j->xs, argument(j, i));
 }
 
-/* A variable has a gradient if it starts with one, or comes to depend on something that has. */
-static bool find_carried(job *j, bool *carried, bool *varies)
+/* Returns whether the set has grown. */
+static bool unite(bool *set, const bool *more, size_t count)
+{
+    bool grew = false;
+    for (size_t i = 0; i < count; i++) {
+        grew |= more[i] && !set[i];
+        set[i] |= more[i];
+    }
+    return grew;
+}
+
+/* A variable varies if it starts so, or comes to depend on something that does. */
+static bool find_varying(job *j, bool *varying, bool *found)
 {
     size_t count = variable_count(j->node);
-    memcpy(carried, j->call->wanted, count * sizeof *carried);
-    for (bool grew = count > 0; grew;) {
-        list_xs(j, carried);
-        if (j->failed || !usp_varies(usp_list_of(&j->forward->results), usp_list_of(&j->xs), varies))
+    memcpy(varying, j->call->wanted, count * sizeof *varying);
+    do {
+        list_xs(j, varying);
+        if (j->failed ||
+            !usp_trace(usp_list_of(&j->forward->results), usp_list_of(&j->xs), found, NULL))
             return false;
-        grew = false;
-        for (size_t i = 0; i < count; i++) {
-            grew |= varies[i] && !carried[i];
-            carried[i] |= varies[i];
-        }
+    } while (unite(varying, found, count));
+    return true;
+}
+
+/* It matters if its last value does, or one that matters comes to depend on it. */
+static bool find_mattering(job *j, bool *mattering, bool *found)
+{
+    size_t count = variable_count(j->node);
+    j->xs.size = 0;
+    for (size_t i = 0; i < count; i++) {
+        mattering[i] = j->call->dy[i] != NULL;
+        add(j, &j->xs, argument(j, i));
     }
+    do {
+        j->results.size = 0;
+        for (size_t i = 0; i < count; i++)
+            if (mattering[i])
+                add(j, &j->results, usp_list_of(&j->forward->results).items[i]);
+        if (j->failed || !usp_trace(usp_list_of(&j->results), usp_list_of(&j->xs), NULL, found))
+            return false;
+    } while (unite(mattering, found, count));
+    return true;
+}
+
+/* Only a variable that does both has a gradient. Zeros sent back through another would cost time
+ * and tape, and become NaN where its slope is infinite. `carried` has room for three sets. */
+static bool find_carried(job *j, bool *carried)
+{
+    size_t count = variable_count(j->node);
+    bool *mattering = carried + count, *found = mattering + count;
+    if (!find_varying(j, carried, found) || !find_mattering(j, mattering, found))
+        return false;
+    for (size_t i = 0; i < count; i++)
+        carried[i] &= mattering[i];
     return true;
 }
 
@@ -111,8 +151,8 @@ static bool differentiate(job *j, usp_region *backward, const bool *carried, usp
         if (is_loop(j->node) ? !carried[i] : !j->call->dy[i])
             continue;
         ys[count] = results.items[i];
-        dys[count] = is_loop(j->node) ? usp_region_declare(backward, &argument(j, i)->type)
-                                      : j->call->dy[i];
+        dys[count] =
+            is_loop(j->node) ? usp_region_declare(backward, &argument(j, i)->type) : j->call->dy[i];
         if (!dys[count++])
             return false;
         if (is_loop(j->node))
@@ -149,9 +189,12 @@ static usp_region *build_backward(job *j, const bool *carried)
     usp_region *backward = room ? usp_region_open(j->node->graph, "gradients", j->forward) : NULL;
     j->failed |= !room;
     j->results.size = 0;
-    bool ok = backward && differentiate(j, backward, carried, room, room + results, room + 2 * results);
+    bool ok =
+        backward && differentiate(j, backward, carried, room, room + results, room + 2 * results);
     if (backward)
-        ok = usp_region_close(backward, "gradients", ok ? usp_list_of(&j->results) : (usp_list){ 0 }) && ok;
+        ok = usp_region_close(backward, "gradients",
+                              ok ? usp_list_of(&j->results) : (usp_list){ 0 }) &&
+             ok;
     free(room);
     return ok ? backward : NULL;
 }
@@ -173,7 +216,7 @@ static void add_starts(job *j, term t)
 static void add_to_dx(const job *j, size_t input, usp_value *gradient)
 {
     usp_value **dx = &j->call->dx[input];
-    *dx = *dx == &usp_no_gradient                        ? gradient
+    *dx = *dx == &usp_no_gradient                         ? gradient
           : usp_is_sparse(*dx) && usp_is_sparse(gradient) ? usp_sparse_join(USP_LIST(*dx, gradient))
                                                           : usp_add(*dx, gradient);
 }
@@ -202,14 +245,15 @@ static void build(job *j, bool *carried)
                            .attrs_size = sizeof j->plan };
     j->forward = node->regions[0];
     j->first_capture = is_loop(node) ? count : 1;
-    if (!find_carried(j, carried, carried + count))
+    if (is_loop(node) && !find_carried(j, carried))
         return;
     add(j, &j->starts, usp_output(node, node->output_count - 1));
     for (size_t i = 0; i < count; i++) {
         j->plan.carried += carried[i];
         if (carried[i])
-            add(j, &j->starts, j->call->dy[i] ? usp_as_type_of(j->call->dy[i], usp_output(node, i))
-                                              : usp_zeros_like(usp_output(node, i)));
+            add(j, &j->starts,
+                j->call->dy[i] ? usp_as_type_of(j->call->dy[i], usp_output(node, i))
+                               : usp_zeros_like(usp_output(node, i)));
     }
     for (size_t r = 0; r < (is_loop(node) ? 1 : 2); r++) {
         j->forward = node->regions[r];
@@ -231,7 +275,7 @@ static void build(job *j, bool *carried)
 void usp_control_grad(const usp_grad_call *call)
 {
     job j = { .call = call, .node = call->node };
-    bool *carried = calloc(2 * call->node->output_count, sizeof *carried);
+    bool *carried = calloc(3 * call->node->output_count, sizeof *carried);
     if (carried)
         build(&j, carried);
     if (!carried || j.failed)

@@ -10,7 +10,8 @@
 usp_value usp_no_gradient;
 
 typedef struct flow {
-    bool varies; /* with some x */
+    bool varies;  /* with some x */
+    bool matters; /* to some y */
     usp_value *total;
     usp_buffer sparse; /* of values that are not yet in `total` */
 } flow;
@@ -19,7 +20,7 @@ typedef struct walk {
     usp_graph *graph;
     const usp_grad_sum *sum;
     size_t first_id;    /* of the oldest x, before which nothing varies */
-    size_t node_count;  /* before any gradient was built */
+    size_t end_id;      /* after the youngest x or y */
     size_t *first_flow; /* by node id, from `first_id` */
     flow *flows;        /* by value; the first stands for all the older ones */
     size_t flow_count;
@@ -49,17 +50,24 @@ static bool out_of_memory(const walk *w)
     return false;
 }
 
-static bool allocate(walk *w, usp_list xs)
+static size_t end_of(usp_list values, size_t end)
+{
+    for (size_t i = 0; i < values.count; i++)
+        end = values.items[i]->node->id < end ? end : values.items[i]->node->id + 1;
+    return end;
+}
+
+static bool allocate(walk *w, usp_list ys, usp_list xs)
 {
     size_t widest = 1;
-    w->first_id = w->node_count = w->graph->node_count;
+    w->first_id = w->end_id = end_of(xs, end_of(ys, 0));
     for (size_t i = 0; i < xs.count; i++)
         w->first_id = xs.items[i]->node->id < w->first_id ? xs.items[i]->node->id : w->first_id;
     w->flow_count = 1;
-    w->first_flow = calloc(w->node_count - w->first_id + 1, sizeof *w->first_flow);
+    w->first_flow = calloc(w->end_id - w->first_id + 1, sizeof *w->first_flow);
     if (!w->first_flow)
         return out_of_memory(w);
-    for (size_t id = w->first_id; id < w->node_count; id++) {
+    for (size_t id = w->first_id; id < w->end_id; id++) {
         const usp_node *node = w->graph->nodes[id];
         w->first_flow[id - w->first_id] = w->flow_count;
         w->flow_count += node->output_count;
@@ -73,19 +81,38 @@ static bool allocate(walk *w, usp_list xs)
     return (w->flows && w->dy && w->dx && w->wanted) || out_of_memory(w);
 }
 
+/* A tape has floats in it. No gradient comes back to one, but asking for that must be an error. */
+static bool can_vary(const usp_value *value)
+{
+    return value->type.dtype == USP_FLOAT32 || value->type.dtype == USP_FLOAT64 ||
+           (value->node->regions[0] && !usp_is_tensor(value));
+}
+
 static void mark_what_varies(const walk *w, usp_list xs)
 {
     for (size_t i = 0; i < xs.count; i++)
         flow_of(w, xs.items[i])->varies = true;
-    for (size_t id = w->first_id; id < w->node_count; id++) {
+    for (size_t id = w->first_id; id < w->end_id; id++) {
         const usp_node *node = w->graph->nodes[id];
         bool varies = false;
         for (size_t i = 0; !(node->op->flags & USP_OP_NO_GRAD) && i < source_count(node); i++)
             varies |= flow_of(w, source(node, i))->varies;
-        for (size_t i = 0; varies && i < node->output_count; i++) {
-            usp_dtype dtype = node->outputs[i].type.dtype;
-            flow_of(w, &node->outputs[i])->varies |= dtype == USP_FLOAT32 || dtype == USP_FLOAT64;
-        }
+        for (size_t i = 0; varies && i < node->output_count; i++)
+            flow_of(w, &node->outputs[i])->varies |= can_vary(&node->outputs[i]);
+    }
+}
+
+static void mark_what_matters(const walk *w, usp_list ys)
+{
+    for (size_t i = 0; i < ys.count; i++)
+        flow_of(w, ys.items[i])->matters = true;
+    for (size_t id = w->end_id; id-- > w->first_id;) {
+        const usp_node *node = w->graph->nodes[id];
+        bool matters = false;
+        for (size_t i = 0; !(node->op->flags & USP_OP_NO_GRAD) && i < node->output_count; i++)
+            matters |= flow_of(w, &node->outputs[i])->matters;
+        for (size_t i = 0; matters && i < source_count(node); i++)
+            flow_of(w, source(node, i))->matters |= can_vary(source(node, i));
     }
 }
 
@@ -154,16 +181,20 @@ static void clear(walk *w)
     free(w->wanted);
 }
 
-bool usp_varies(usp_list ys, usp_list xs, bool *out)
+bool usp_trace(usp_list ys, usp_list xs, bool *varies, bool *matters)
 {
     walk w = { .graph = ys.items[0]->node->graph };
     pthread_mutex_lock(&w.graph->lock);
-    bool ok = allocate(&w, xs);
-    if (ok)
+    bool ok = allocate(&w, ys, xs);
+    if (ok && varies)
         mark_what_varies(&w, xs);
+    if (ok && matters)
+        mark_what_matters(&w, ys);
     pthread_mutex_unlock(&w.graph->lock);
-    for (size_t i = 0; ok && i < ys.count; i++)
-        out[i] = flow_of(&w, ys.items[i])->varies;
+    for (size_t i = 0; ok && varies && i < ys.count; i++)
+        varies[i] = flow_of(&w, ys.items[i])->varies;
+    for (size_t i = 0; ok && matters && i < xs.count; i++)
+        matters[i] = flow_of(&w, xs.items[i])->matters;
     clear(&w);
     return ok;
 }
@@ -174,12 +205,12 @@ bool usp_backprop(usp_list ys, usp_value *const *dys, usp_list xs, usp_value **d
     walk w = { .graph = ys.items[0]->node->graph, .sum = sum };
     pthread_mutex_lock(&w.graph->lock);
     w.graph->gradient_number += !w.graph->gradient_depth++;
-    bool ok = allocate(&w, xs);
+    bool ok = allocate(&w, ys, xs);
     if (ok)
         mark_what_varies(&w, xs);
     for (size_t i = 0; ok && i < ys.count; i++)
         ok = receive(&w, ys.items[i], dys[i]);
-    for (size_t id = w.node_count; ok && id-- > w.first_id;)
+    for (size_t id = w.end_id; ok && id-- > w.first_id;)
         ok = pass_through(&w, w.graph->nodes[id]);
     w.graph->gradient_depth--;
     pthread_mutex_unlock(&w.graph->lock);

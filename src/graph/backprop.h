@@ -21,7 +21,8 @@ typedef struct usp_grad_sum {
 bool usp_backprop(usp_list ys, usp_value *const *dys, usp_list xs, usp_value **dxs,
                   const usp_grad_sum *sum);
 
-/* Tells for each of `ys` whether a gradient could flow from it to one of `xs`. Fails likewise. */
-bool usp_varies(usp_list ys, usp_list xs, bool *out);
+/* Tells whether a gradient could flow from each of `ys` to one of `xs`, and from one of `ys` to
+ * each of `xs`. Either answer may be NULL. Fails likewise. */
+bool usp_trace(usp_list ys, usp_list xs, bool *varies, bool *matters);
 
 #endif
