@@ -1,5 +1,6 @@
 /* map_fn: a loop over arrays. */
 #include <stdlib.h>
+#include <unspool/assertions.h>
 #include <unspool/tensor_array.h>
 
 #include "ops/control/control.h"
@@ -50,16 +51,18 @@ static void map_row(void *context, usp_list in, usp_value **out)
         const usp_tensor *type = &results[i]->type;
         usp_tensor_array *array = &m->arrays[m->in_count + i];
         usp_region_suspend(body);
-        *array = usp_tensor_array_new(m->size, type->dtype, shape_from(type, 0), USP_ARRAY_DEFAULTS);
+        *array =
+            usp_tensor_array_new(m->size, type->dtype, shape_from(type, 0), USP_ARRAY_DEFAULTS);
         usp_region_resume(body);
         array->flow = in.items[1 + i];
         out[1 + i] = usp_tensor_array_write(*array, index, results[i]).flow;
     }
 }
 
-/* Returns the number of rows if it is known, and otherwise USP_ANY. */
-static int64_t unstack_all(mapping *m, usp_list elements)
+/* Sets the size, and returns it if it is known, and otherwise USP_ANY. */
+static int64_t count_rows(mapping *m, usp_list elements)
 {
+    static const usp_assert_options why = { .message = "map_fn needs equally many rows" };
     int64_t rows = USP_ANY;
     for (size_t i = 0; i < elements.count; i++) {
         usp_value *x = elements.items[i];
@@ -69,21 +72,27 @@ static int64_t unstack_all(mapping *m, usp_list elements)
                                        i, usp_tensor_text(&x->type).text);
             break;
         }
+        usp_value *size = usp_size_of(x, 0);
+        if (!i)
+            m->size = size;
+        else if (rows == USP_ANY || x->type.shape[0] == USP_ANY)
+            m->size = usp_after(USP_LIST(usp_assert_equal(m->size, size, &why)), m->size);
         rows = rows == USP_ANY ? x->type.shape[0] : rows;
-        usp_tensor_array empty =
-            usp_tensor_array_new(i ? m->size : whole(x, 0), x->type.dtype, shape_from(&x->type, 1),
-                                 USP_ARRAY_DEFAULTS | (i ? 0 : USP_DYNAMIC_SIZE));
-        m->arrays[i] = usp_tensor_array_unstack(empty, x);
-        m->size = i ? m->size : usp_tensor_array_size(m->arrays[0]);
     }
     return rows;
 }
 
 static void build(mapping *m, usp_list elements, usp_value **variables, usp_value **out)
 {
-    int64_t rows = unstack_all(m, elements);
+    int64_t rows = count_rows(m, elements);
     if (!m->size)
         return;
+    for (size_t i = 0; i < elements.count; i++) {
+        const usp_tensor *type = &elements.items[i]->type;
+        m->arrays[i] = usp_tensor_array_unstack(
+            usp_tensor_array_new(m->size, type->dtype, shape_from(type, 1), USP_ARRAY_DEFAULTS),
+            elements.items[i]);
+    }
     for (size_t i = 0; i <= m->out_count; i++)
         variables[i] = usp_scalar(m->size->node->graph, i ? USP_FLOAT32 : USP_INT32, 0);
     usp_while_loop(has_more, map_row, m, (usp_list){ variables, 1 + m->out_count }, variables);

@@ -8,6 +8,7 @@
 typedef struct piece {
     size_t slots;
     usp_tensor element; /* the shape of one, but for its first size; `data` is the whole copy */
+    struct piece *next_spent;
 } piece;
 
 typedef struct slot {
@@ -22,6 +23,7 @@ struct usp_array {
     bool closed;
     int64_t size;
     slot *slots;
+    piece *spent;           /* of strings: what was read may still point into them */
     size_t gradient_number; /* 0 for the array itself */
     usp_array *next_gradient;
 };
@@ -85,18 +87,27 @@ usp_status usp_array_size(const usp_array *array, int32_t *out, usp_error *err)
     return check_open(array, err);
 }
 
-/* Strings that were read may still point into the piece. */
-static void let_go(const usp_call *call, piece *p)
+static void free_piece(const usp_call *call, piece *p)
 {
-    if (!p || --p->slots || p->element.dtype == USP_STRING)
-        return;
     usp_call_free(call, p->element.data);
     usp_call_free(call, p);
 }
 
-static void empty(const usp_call *call, slot *s)
+static void let_go(const usp_call *call, usp_array *array, piece *p)
 {
-    let_go(call, s->piece);
+    if (!p || --p->slots)
+        return;
+    if (p->element.dtype == USP_STRING) {
+        p->next_spent = array->spent;
+        array->spent = p;
+    } else {
+        free_piece(call, p);
+    }
+}
+
+static void empty(const usp_call *call, usp_array *array, slot *s)
+{
+    let_go(call, array, s->piece);
     s->piece = NULL;
 }
 
@@ -104,9 +115,23 @@ usp_status usp_array_close(const usp_call *call, usp_array *array, usp_error *er
 {
     usp_status st = check_open(array, err);
     for (int64_t i = 0; i < array->size; i++)
-        empty(call, &array->slots[i]);
+        empty(call, array, &array->slots[i]);
     array->closed = true;
     return st;
+}
+
+void usp_array_free(const usp_call *call, usp_array *array)
+{
+    for (usp_array *gradient; array; array = gradient) {
+        gradient = array->next_gradient;
+        usp_array_close(call, array, NULL);
+        for (piece *p = array->spent, *next; p; p = next) {
+            next = p->next_spent;
+            free_piece(call, p);
+        }
+        usp_call_free(call, array->slots);
+        usp_call_free(call, array);
+    }
 }
 
 static usp_tensor element_in(const slot *s)
@@ -213,20 +238,23 @@ usp_status usp_array_put(const usp_call *call, usp_array *array, usp_array_layou
     if (layout == USP_RUNS_OF_ROWS && !array->gradient_number && count < (size_t)array->size)
         return usp_fail(err, USP_EINVAL, "%zu lengths cannot fill the array's %" PRId64 " slots",
                         count, array->size);
-    if ((st = usp_call_alloc(call, sizeof(piece), &memory, err)) != USP_OK ||
+    bool from_first = layout == USP_FIRST_SLOTS || layout == USP_RUNS_OF_ROWS;
+    if (from_first && array->flags & USP_DYNAMIC_SIZE && count > (size_t)array->size)
+        st = resize(call, array, (int64_t)count, err);
+    if (st != USP_OK || (st = usp_call_alloc(call, sizeof(piece), &memory, err)) != USP_OK ||
         (st = usp_call_copy(call, value, &element, err)) != USP_OK)
         return st;
 
     piece *p = memory;
     element = element_of(&element, layout);
-    *p = (piece){ 1, element };
+    *p = (piece){ .slots = 1, .element = element };
     for (size_t i = 0; st == USP_OK && i < count; i++) {
         if (where && layout == USP_RUNS_OF_ROWS)
             element.shape[0] = usp_id_at(where, i);
         st = put_one(call, array, index_at(layout, where, i), p, &element, err);
         element.data = (char *)element.data + usp_tensor_bytes(&element);
     }
-    let_go(call, p);
+    let_go(call, array, p);
     return st;
 }
 
@@ -294,7 +322,7 @@ static usp_status take_one(const usp_call *call, usp_array *array, int64_t index
         return unlike(index, &element, to, err);
     memcpy(to->data, element.data, usp_tensor_bytes(to));
     if (array->flags & USP_CLEAR_AFTER_READ)
-        empty(call, s);
+        empty(call, array, s);
     return USP_OK;
 }
 

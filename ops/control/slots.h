@@ -1,5 +1,5 @@
-/* A TensorArray in a run. Its gradients are arrays too, which hang on it. All of it is the run's own
- * memory. */
+/* A TensorArray in a run. Its gradients are arrays too, which hang on it. All of it is the run's
+ * own memory. */
 #ifndef USP_OPS_CONTROL_SLOTS_H
 #define USP_OPS_CONTROL_SLOTS_H
 
@@ -22,18 +22,19 @@ usp_status usp_array_new(const usp_call *call, const usp_tensor *element, unsign
                          int64_t size, usp_array **out, usp_error *err);
 usp_status usp_array_size(const usp_array *array, int32_t *out, usp_error *err);
 usp_status usp_array_close(const usp_call *call, usp_array *array, usp_error *err);
+void usp_array_free(const usp_call *call, usp_array *array); /* and its gradients; may be NULL */
 
 /* The gradient with this number. It adds up what is put in a slot, and has zeros in the others. */
-usp_status usp_array_gradient(const usp_call *call, usp_array *array, size_t number, usp_array **out,
-                              usp_error *err);
+usp_status usp_array_gradient(const usp_call *call, usp_array *array, size_t number,
+                              usp_array **out, usp_error *err);
 
 /* `where` is the index, the indices, NULL or the lengths. */
 usp_status usp_array_put(const usp_call *call, usp_array *array, usp_array_layout layout,
                          const usp_tensor *where, const usp_tensor *value, usp_error *err);
 
 /* Gives `out`, which comes with its static type, its sizes and memory from usp_call_alloc(). From a
- * gradient, it must come with all its sizes. Otherwise runs of rows take no `where`, and store their
- * lengths in `lengths`, whose memory is of the same kind. */
+ * gradient, it must come with all its sizes. Otherwise runs of rows take no `where`, and store
+ * their lengths in `lengths`, whose memory is of the same kind. */
 usp_status usp_array_take(const usp_call *call, usp_array *array, usp_array_layout layout,
                           const usp_tensor *where, usp_tensor *out, usp_tensor *lengths,
                           usp_error *err);

@@ -1,14 +1,28 @@
 /* The ops of a TensorArray. Each puts a tensor in slots or takes one from them, and the gradient of
- * the one is the other, on the array's gradient. The gradient of a flow is again only a token, whose
- * sums order the puts before the takes. */
+ * the one is the other, on the array's gradient. The gradient of a flow is again only a token,
+ * whose sums order the puts before the takes. */
 #include "ops/control/slots.h"
 
 #include "src/graph/pool.h"
 
-enum { WRITE, SCATTER, UNSTACK, SPLIT, READ, GATHER, STACK, CONCAT, NEW, SIZE, CLOSE, ADD, COLLECT };
+enum {
+    WRITE,
+    SCATTER,
+    UNSTACK,
+    SPLIT,
+    READ,
+    GATHER,
+    STACK,
+    CONCAT,
+    NEW,
+    SIZE,
+    CLOSE,
+    ADD,
+    COLLECT
+};
 
-/* The inputs of all but NEW. A put's value, or the shape that COLLECT is to have, comes third, and is
- * followed by `where` if the layout has one. COLLECT ends with the token that it waits for. */
+/* The inputs of all but NEW. A put's value, or the shape that COLLECT is to have, comes third, and
+ * is followed by `where` if the layout has one. COLLECT ends with the token that it waits for. */
 enum { HANDLE, FLOW, OPERAND };
 
 typedef struct access {
@@ -27,7 +41,8 @@ static usp_status check_indices(const usp_tensor *type, int rank, usp_error *err
 {
     if ((type->dtype == USP_INT32 || type->dtype == USP_INT64) && type->rank == rank)
         return USP_OK;
-    return usp_wrong_type(rank ? "an int32 or int64 vector" : "an int32 or int64 scalar", type, err);
+    return usp_wrong_type(rank ? "an int32 or int64 vector" : "an int32 or int64 scalar", type,
+                          err);
 }
 
 static usp_status new_shape(const usp_call *call, usp_error *err)
@@ -40,10 +55,24 @@ static usp_status new_run(usp_call *call, usp_error *err)
 {
     const kind *k = call->attrs;
     usp_array *array = NULL;
-    usp_status st = usp_array_new(call, &k->element, k->flags, usp_id_at(call->in[0], 0), &array, err);
+    usp_status st =
+        usp_array_new(call, &k->element, k->flags, usp_id_at(call->in[0], 0), &array, err);
+    call->held = NULL;
     call->out[0].data = array;
     *(float *)call->out[1].data = 0;
     return st;
+}
+
+/* So no tape has saved the handle, and the array ends with the iteration that made it. */
+static void new_unneeded(usp_call *call)
+{
+    call->held = call->out[0].data;
+}
+
+static void new_release(usp_call *call, bool run_succeeded)
+{
+    (void)run_succeeded;
+    usp_array_free(call, call->held);
 }
 
 static usp_status size_run(usp_call *call, usp_error *err)
@@ -87,14 +116,16 @@ static usp_status array_in(const usp_call *call, usp_array **out, usp_error *err
 {
     const access *a = call->attrs;
     *out = call->in[HANDLE]->data;
-    return a->gradient_number ? usp_array_gradient(call, *out, a->gradient_number, out, err) : USP_OK;
+    return a->gradient_number ? usp_array_gradient(call, *out, a->gradient_number, out, err)
+                              : USP_OK;
 }
 
 /* The second output is the value's shape, which is all that the gradient needs of it. */
 static usp_status put_shape(const usp_call *call, usp_error *err)
 {
     call->out[0] = flow_type;
-    call->out[1] = (usp_tensor){ .dtype = USP_INT64, .rank = 1, .shape = { call->in[OPERAND]->rank } };
+    call->out[1] =
+        (usp_tensor){ .dtype = USP_INT64, .rank = 1, .shape = { call->in[OPERAND]->rank } };
     return check_where(call, err);
 }
 
@@ -180,8 +211,14 @@ static void take_grad(const usp_grad_call *call)
 
 #define PUTS .handle_count = 1, .shape = put_shape, .run = put_run
 #define TAKES .handle_count = 1, .shape = take_shape, .run = take_run, .release = take_release
-#define PUT(method) { .name = "tensor_array_" method, PUTS, .grad = put_grad }
-#define TAKE(method) { .name = "tensor_array_" method, TAKES, .flags = USP_OP_BORROWS, .grad = take_grad }
+#define PUT(method)                                            \
+    {                                                          \
+        .name = "tensor_array_" method, PUTS, .grad = put_grad \
+    }
+#define TAKE(method)                                                                      \
+    {                                                                                     \
+        .name = "tensor_array_" method, TAKES, .flags = USP_OP_BORROWS, .grad = take_grad \
+    }
 
 const usp_op usp_tensor_array_ops[] = {
     [WRITE] = PUT("write"),
@@ -192,11 +229,22 @@ const usp_op usp_tensor_array_ops[] = {
     [GATHER] = TAKE("gather"),
     [STACK] = TAKE("stack"),
     [CONCAT] = TAKE("concat"),
-    [NEW] = { .name = "tensor_array", .flags = USP_OP_NO_GRAD, .shape = new_shape, .run = new_run },
-    [SIZE] = { .name = "tensor_array_size", .flags = USP_OP_HANDLE | USP_OP_NO_GRAD, .run = size_run },
-    [CLOSE] = { .name = "tensor_array_close", .flags = USP_OP_HANDLE | USP_OP_NO_GRAD, .run = close_run },
+    [NEW] = { .name = "tensor_array",
+              .flags = USP_OP_NO_GRAD,
+              .shape = new_shape,
+              .run = new_run,
+              .unneeded = new_unneeded,
+              .release = new_release },
+    [SIZE] = { .name = "tensor_array_size",
+               .flags = USP_OP_HANDLE | USP_OP_NO_GRAD,
+               .run = size_run },
+    [CLOSE] = { .name = "tensor_array_close",
+                .flags = USP_OP_HANDLE | USP_OP_NO_GRAD,
+                .run = close_run },
     [ADD] = { .name = "tensor_array_add_gradient", PUTS, .flags = USP_OP_BACKWARD },
-    [COLLECT] = { .name = "tensor_array_gradient", TAKES, .flags = USP_OP_BORROWS | USP_OP_BACKWARD },
+    [COLLECT] = { .name = "tensor_array_gradient",
+                  TAKES,
+                  .flags = USP_OP_BORROWS | USP_OP_BACKWARD },
     { 0 },
 };
 
@@ -211,12 +259,13 @@ usp_tensor_array usp_tensor_array_new(usp_value *size, usp_dtype dtype, usp_shap
     usp_status st = flags & ~(unsigned)(USP_DYNAMIC_SIZE | USP_ARRAY_DEFAULTS)
                         ? usp_fail(&err, USP_EINVAL, "%u is not a set of its flags", flags)
                         : usp_type_bytes(&k.element, 1, &bytes, &err);
-    usp_value *handle = st != USP_OK ? usp_graph_fail(size ? size->node->graph : NULL, op->name, &err)
-                                     : usp_node_add(&(usp_node_spec){ .op = op,
-                                                                      .inputs = USP_LIST(size),
-                                                                      .output_count = 2,
-                                                                      .attrs = &k,
-                                                                      .attrs_size = sizeof k });
+    usp_value *handle = st != USP_OK
+                            ? usp_graph_fail(size ? size->node->graph : NULL, op->name, &err)
+                            : usp_node_add(&(usp_node_spec){ .op = op,
+                                                             .inputs = USP_LIST(size),
+                                                             .output_count = 2,
+                                                             .attrs = &k,
+                                                             .attrs_size = sizeof k });
     return (usp_tensor_array){ handle, handle ? handle + 1 : NULL, element_shape };
 }
 
@@ -224,10 +273,12 @@ usp_tensor_array usp_tensor_array_new(usp_value *size, usp_dtype dtype, usp_shap
 static usp_tensor element_type(const usp_tensor_array *array, int row)
 {
     const usp_value *handle = array->handle, *any = handle ? handle : array->flow;
-    const kind *k = handle && is_row(handle->node, NEW, NEW) && !handle->index ? handle->node->attrs : NULL;
+    const kind *k =
+        handle && is_row(handle->node, NEW, NEW) && !handle->index ? handle->node->attrs : NULL;
     usp_tensor type = { .rank = array->element_shape.rank };
     memcpy(type.shape, array->element_shape.sizes, sizeof type.shape);
-    if (k && array->flow && usp_tensor_alike(&array->flow->type, &flow_type) && type.rank == k->element.rank)
+    if (k && array->flow && usp_tensor_alike(&array->flow->type, &flow_type) &&
+        type.rank == k->element.rank)
         type.dtype = k->element.dtype;
     else if (any)
         usp_graph_refuse(any->node->graph, usp_tensor_array_ops[row].name,
@@ -236,7 +287,8 @@ static usp_tensor element_type(const usp_tensor_array *array, int row)
 }
 
 /* What the array knows of its elements once it has `value`; false if that cannot be. */
-static bool learn_shape(usp_tensor_array *array, int row, const usp_tensor *type, const usp_value *value)
+static bool learn_shape(usp_tensor_array *array, int row, const usp_tensor *type,
+                        const usp_value *value)
 {
     const kind *k = array->handle->node->attrs;
     int lead = row == SCATTER || row == UNSTACK;
@@ -300,7 +352,8 @@ usp_tensor_array usp_tensor_array_unstack(usp_tensor_array array, usp_value *val
     return put(UNSTACK, array, value, NULL);
 }
 
-usp_tensor_array usp_tensor_array_split(usp_tensor_array array, usp_value *value, usp_value *lengths)
+usp_tensor_array usp_tensor_array_split(usp_tensor_array array, usp_value *value,
+                                        usp_value *lengths)
 {
     return put(SPLIT, array, value, lengths);
 }

@@ -16,7 +16,8 @@ usp_status usp_unwind_shape(const usp_call *call, usp_error *err)
     return USP_OK;
 }
 
-/* The piece's last axes are those of one row. About `pieces` more like it will come. */
+/* The piece's last axes are those of one row. It is the first of the `pieces` that are left, and if
+ * it is as large as the one before, they are all taken to be. */
 static usp_status join(const usp_call *call, usp_tensor *all, const usp_tensor *piece,
                        size_t pieces, usp_error *err)
 {
@@ -31,9 +32,8 @@ static usp_status join(const usp_call *call, usp_tensor *all, const usp_tensor *
     size_t used = usp_tensor_bytes(all), more = usp_tensor_bytes(piece);
     if (more > usp_call_room(all->data) - used) {
         void *larger;
-        size_t wanted = used                           ? 2 * (used + more)
-                        : more <= PTRDIFF_MAX / pieces ? more * pieces
-                                                       : more;
+        bool regular = used == more && more <= PTRDIFF_MAX / pieces;
+        size_t wanted = regular ? used + more * pieces : 2 * used + more;
         usp_status st = usp_call_alloc(call, wanted, &larger, err);
         if (st != USP_OK)
             return st;

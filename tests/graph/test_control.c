@@ -213,6 +213,9 @@ static void an_array_closes_and_refuses(void **state)
     usp_value *rows = usp_constant(graph, TENSOR(USP_FLOAT64, S(2), 1, 2));
     assert_fails(FETCH(usp_tensor_array_split(array(2, 1, 0), rows, INTS(-1, 3)).flow), USP_EINVAL,
                  "length 0 is -1");
+    rows = usp_constant(graph, tensor_of(USP_FLOAT64, S(INT32_MAX, 0), NULL, 0));
+    assert_fails(FETCH(usp_tensor_array_unstack(array(0, 1, USP_DYNAMIC_SIZE), rows).flow),
+                 USP_EINVAL, "slots, not 2147483647");
     assert_refused(WRITE(a, 1, INT(1)).flow, "int32[] does not fit an array of float64[]");
     assert_refused(usp_tensor_array_read(a, REAL(0)), "an int32 or int64 scalar");
     assert_refused(array(1, USP_MAX_RANK + 1, 0).handle, "tensor_array");
@@ -307,7 +310,7 @@ static void strings_and_sizes_change_from_step_to_step(void **state)
     assert_fails(FETCH(usp_with_shape(out[0], S(4))), USP_EINVAL, "takes string[4], not string[5]");
 
     usp_map_fn(same, NULL, USP_LIST(out[1], out[2]), 2, out);
-    assert_fails(FETCH(out[0], out[1]), USP_EINVAL, "slot 3 has not been written");
+    assert_fails(FETCH(out[0], out[1]), USP_EINVAL, "map_fn needs equally many rows");
     usp_map_fn(same, NULL, USP_LIST(usp_constant(graph, tensor_of(USP_INT8, S(0, 2), NULL, 0))), 1,
                out);
     assert_empty(out[0], "int8[0,2]");
@@ -382,6 +385,55 @@ static void an_embedding_in_a_loop_keeps_its_sparse_gradient(void **state)
     assert_value(out[0], "float64[3]", 1, 1, 0);
 }
 
+BODY(square)
+{
+    out[0] = NEXT;
+    out[1] = usp_square(IN(1));
+}
+
+BODY(twice)
+{
+    out[0] = usp_mul(context, context);
+}
+
+/* Each gradient has the tape as its only input that depends on `v`. */
+static void a_second_gradient_is_refused(void **state)
+{
+    (void)state;
+    usp_value *v = REAL(2), *out[2], *d;
+    limit = INT(2);
+    usp_while_loop(under_limit, square, NULL, USP_LIST(INT(0), v), out);
+    usp_cond(usp_less(v, v), twice, twice, usp_neg(v), 1, out);
+    for (int i = 0; i < 2; i++) {
+        usp_gradients(out[i], USP_LIST(v), &d);
+        assert_value(d, "float64[]", i ? 32 : 4);
+        usp_gradients(usp_add(d, v), USP_LIST(v), &d);
+        assert_refused(d, "has no gradient for its input");
+    }
+}
+
+/* Variable 1 matters only through 2. The slope of 3 is infinite at 0, and 4 has none. */
+BODY(watch)
+{
+    out[0] = NEXT;
+    out[1] = usp_mul(IN(1), REAL(3));
+    out[2] = usp_add(IN(2), IN(1));
+    out[3] = usp_sqrt(IN(1));
+    out[4] = usp_dropout(IN(4), IN(1), 1, IN(0));
+}
+
+static void a_variable_that_does_not_matter_has_no_gradient(void **state)
+{
+    (void)state;
+    usp_value *v = REAL(0), *aside = REAL(0), *out[5], *d;
+    limit = INT(3);
+    usp_while_loop(under_limit, watch, NULL, USP_LIST(INT(0), v, REAL(0), aside, aside), out);
+    usp_gradients(out[2], USP_LIST(v), &d);
+    assert_value(d, "float64[]", 1 + 3 + 9);
+    usp_gradients(out[2], USP_LIST(aside), &d);
+    assert_refused(d, "no gradient flows");
+}
+
 /* Returns the bytes that the first run allocates. A second allocates nothing. */
 static size_t bytes_for(usp_value *fetch)
 {
@@ -416,6 +468,62 @@ static void memory_grows_with_the_steps_only_for_a_gradient(void **state)
     }
     assert_in_range(with[1], 5 * with[0], 11 * with[0]);
     assert_int_equal(without[1], without[0]);
+}
+
+BODY(map_both)
+{
+    out[0] = NEXT;
+    usp_map_fn(same, NULL, USP_LIST(IN(1), IN(2)), 2, out + 1);
+}
+
+BODY(more_at_last)
+{
+    usp_value *count = usp_select(usp_equal(NEXT, limit), INT(1000), INT(0));
+    usp_value *ids = usp_zeros(usp_expand_dims(count, 0), USP_INT32);
+    out[0] = NEXT;
+    out[1] = usp_add(IN(1), usp_reduce_sum(usp_gather(context, ids), 0));
+}
+
+static void memory_is_not_kept_or_taken_in_vain(void **state)
+{
+    (void)state;
+    usp_value *numbers = usp_constant(graph, TENSOR(USP_FLOAT64, S(2), 1, 2)), *out[3], *d;
+    limit = feed(usp_placeholder(graph, NULL, USP_INT32, USP_SCALAR),
+                 TENSOR(USP_INT32, USP_SCALAR, 10));
+    usp_while_loop(under_limit, map_both, NULL,
+                   USP_LIST(INT(0), numbers, usp_constant(graph, STRINGS("a", "b"))), out);
+    size_t few = bytes_for(out[1]);
+    feed(limit, TENSOR(USP_INT32, USP_SCALAR, 1000));
+    assert_in_range(bytes_for(out[1]), 0, few);
+
+    usp_while_loop(under_limit, more_at_last, numbers, USP_LIST(INT(0), REAL(0)), out);
+    usp_gradients(out[1], USP_LIST(numbers), &d);
+    assert_in_range(bytes_for(d), 0, 2 << 20);
+    assert_tensor(results, "float64[2]", 1000, 0);
+}
+
+BODY(halve)
+{
+    out[0] = usp_mul(context, REAL(0.5));
+}
+
+static void each_branch_costs_only_its_own_nodes(void **state)
+{
+    (void)state;
+    size_t built[2], planned[2];
+    for (int i = 0; i < 2; i++) {
+        graph_teardown(state);
+        graph_setup(state);
+        usp_value *v = REAL(1), *y = v;
+        failing_bytes = 0;
+        for (int count = i ? 200 : 50; count--;)
+            usp_cond(usp_less(y, v), halve, twice, y, 1, &y);
+        usp_gradients(y, USP_LIST(v), &y);
+        built[i] = failing_bytes;
+        planned[i] = bytes_for(y);
+    }
+    assert_in_range(built[1], 0, 5 * built[0]);
+    assert_in_range(planned[1], 0, 5 * planned[0]);
 }
 
 static usp_status build_and_run(void)
@@ -469,6 +577,10 @@ int main(void)
         graph_test(wrong_loops_are_refused),
         graph_test(an_embedding_in_a_loop_keeps_its_sparse_gradient),
         graph_test(memory_grows_with_the_steps_only_for_a_gradient),
+        graph_test(a_second_gradient_is_refused),
+        graph_test(a_variable_that_does_not_matter_has_no_gradient),
+        graph_test(memory_is_not_kept_or_taken_in_vain),
+        graph_test(each_branch_costs_only_its_own_nodes),
         graph_test(any_allocation_may_fail),
         cmocka_unit_test(every_row_is_tested),
     };
