@@ -86,6 +86,11 @@ usp_value *usp_fill_like(usp_value *x, double number)
     return usp_node_like(spec, x);
 }
 
+double usp_filled_with(const usp_value *fill)
+{
+    return *(const double *)fill->node->attrs;
+}
+
 usp_value *usp_zeros_like(usp_value *x)
 {
     return usp_fill_like(x, 0);

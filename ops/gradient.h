@@ -15,6 +15,7 @@ void usp_grad_unchanged(const usp_grad_call *call);
 /* A scalar of x's dtype, and a tensor of x's dtype and shape whose elements are all `number`. */
 usp_value *usp_scalar_like(const usp_value *x, double number);
 usp_value *usp_fill_like(usp_value *x, double number);
+double usp_filled_with(const usp_value *fill);
 
 /* Adds a node with at most two inputs whose output has the type of `like`. That becomes one more
  * input only if it has unknown sizes, so a run seldom has to keep it just for its shape. The row's

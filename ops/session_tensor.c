@@ -9,6 +9,7 @@
 #include <unspool/handles.h>
 
 #include "ops/family.h"
+#include "src/graph/transform.h"
 
 #define PREFIX "tensor;"
 #define SUFFIX_SIZE 17 /* ';' and 16 hexadecimal digits */
@@ -170,11 +171,29 @@ static usp_status delete_run(usp_call *call, usp_error *err)
     return USP_OK;
 }
 
+static const usp_node *store_of(usp_graph *graph)
+{
+    const usp_op *op = &usp_session_tensor_ops[TENSOR_STORE];
+    for (size_t id = graph->node_count; id-- > 0;)
+        if (graph->nodes[id]->owner->op == op)
+            return graph->nodes[id]->owner;
+    usp_value *added = usp_node_add(&(usp_node_spec){ .op = op, .graph = graph });
+    return added ? added->node : NULL;
+}
+
+/* With two stores, a handle would be good for only some of a graph's ops. */
+static usp_value *store_copy(const usp_copy_call *call)
+{
+    const usp_node *node = store_of(call->spec.graph);
+    return node ? usp_output(node, 0) : NULL;
+}
+
 const usp_op usp_session_tensor_ops[] = {
     [TENSOR_STORE] = { .name = "tensor_store",
                        .flags = USP_OP_NO_GRAD,
                        .open = store_open,
-                       .close = store_close },
+                       .close = store_close,
+                       .copy = store_copy },
     [GET_HANDLE] = { .name = "get_session_handle",
                      .flags = USP_OP_BORROWS | USP_OP_STORES | USP_OP_NO_GRAD,
                      .run = put_run,
@@ -192,16 +211,6 @@ const usp_op usp_session_tensor_ops[] = {
 };
 
 /* Hold the graph's lock. Looking from the end stops at the store's last user. */
-static const usp_node *store_of(usp_graph *graph)
-{
-    const usp_op *op = &usp_session_tensor_ops[TENSOR_STORE];
-    for (size_t id = graph->node_count; id-- > 0;)
-        if (graph->nodes[id]->owner->op == op)
-            return graph->nodes[id]->owner;
-    usp_value *added = usp_node_add(&(usp_node_spec){ .op = op, .graph = graph });
-    return added ? added->node : NULL;
-}
-
 static usp_value *use_store(int row, usp_value *input, usp_tensor type)
 {
     if (!input)

@@ -273,7 +273,8 @@ static usp_value *optimizer_copy(const usp_copy_call *call)
         if (!own.state[i])
             usp_graph_refuse(spec.graph, "copy", "its variable '%s' must be copied too",
                              old->state[i]->node->name);
-        resets[i] = usp_assign(own.state[i], usp_zeros_like(own.state[i]));
+        const usp_value *start = old->reset->node->inputs[i]->node->inputs[0];
+        resets[i] = usp_assign(own.state[i], usp_fill_like(own.state[i], usp_filled_with(start)));
     }
     own.reset = usp_group(spec.graph, (usp_list){ resets, count });
     if (!own.reset) {

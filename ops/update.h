@@ -30,7 +30,7 @@ typedef struct usp_decay {
 } usp_decay;
 
 typedef struct usp_optimizer {
-    usp_value *reset;
+    usp_value *reset;  /* a group that assigns a usp_fill_like() to each of `state`, in order */
     usp_value **state; /* from malloc */
     size_t state_count;
 } usp_optimizer;

@@ -41,7 +41,7 @@ static usp_status constants_first(usp_plan *plan, usp_error *err)
 }
 
 /* An unknown size is taken to be more than 1. The run has the last word. */
-static bool joins(const usp_plan *plan, size_t first, size_t s)
+static bool fits_chain(const usp_plan *plan, size_t first, size_t s)
 {
     const usp_tensor *a = &plan->nodes[first]->outputs[0].type,
                      *b = &plan->nodes[s]->outputs[0].type;
@@ -79,7 +79,7 @@ static bool take_source(usp_plan *plan, size_t s, size_t end, const size_t *last
 {
     const usp_node *node = plan->nodes[s];
     size_t first = plan->steps[s].first_output;
-    bool takes = (node->op->flags & USP_OP_SPLITS) && joins(plan, s, s + 1);
+    bool takes = (node->op->flags & USP_OP_SPLITS) && fits_chain(plan, s, s + 1);
     for (size_t i = 0; takes && i < node->output_count; i++)
         takes = last_use[first + i] < end;
     for (size_t i = 0; takes && i < node->output_count; i++) {
@@ -126,7 +126,7 @@ static size_t cut_chains(usp_plan *plan, const size_t *last_use)
         if (!plan->steps[first].loop)
             continue;
         while (end < plan->step_count && end - first < USP_LONGEST_CHAIN - 2 &&
-               joins(plan, first, end))
+               fits_chain(plan, first, end))
             end++;
         if (!is_worth_it(plan->nodes[first], end - first))
             continue;

@@ -2,6 +2,7 @@
 #include <stdio.h>
 #include <unspool/control.h>
 #include <unspool/editor.h>
+#include <unspool/handles.h>
 #include <unspool/optimizers.h>
 #include <unspool/tensor_array.h>
 
@@ -356,6 +357,7 @@ static void a_copy_trains_after_its_source_is_gone(void **state)
     usp_value *start = usp_named("start", usp_assign(w, real(3)));
     usp_gradients(usp_square(w), USP_LIST(w), &dw);
     usp_value *step = usp_adam("adam", USP_LIST(w), USP_LIST(dw), real(1), USP_ADAM_DEFAULTS);
+    usp_named("ftrl", usp_ftrl("ftrl", USP_LIST(w), USP_LIST(dw), real(1), USP_FTRL_DEFAULTS));
     usp_named("word", usp_constant(graph, STRINGS("kept")));
     usp_graph *other = new_graph();
 
@@ -374,6 +376,8 @@ static void a_copy_trains_after_its_source_is_gone(void **state)
     assert_ok(RUN(usp_graph_find(graph, "start"), usp_optimizer_reset(step)));
     assert_ok(RUN(step));
     assert_value(usp_graph_find(graph, "w"), "float32[]", 2);
+    assert_ok(RUN(usp_optimizer_reset(usp_graph_find(graph, "ftrl"))));
+    assert_value(usp_graph_find(graph, "ftrl/w/accumulator"), "float32[]", 0.1);
     assert_ok(FETCH(usp_graph_find(graph, "word")));
     assert_string_equal(joined(results), "kept|");
 }
@@ -400,6 +404,17 @@ static void a_graph_keeps_one_node_for_a_stream(void **state)
     usp_graph_free(other);
     move_to(new_graph());
     usp_saver_free(saver);
+}
+
+static void a_graph_keeps_one_store_of_handles(void **state)
+{
+    (void)state;
+    usp_value *handle = usp_get_session_handle(c);
+    usp_value *stored = usp_get_session_tensor(handle, USP_FLOAT32, USP_SCALAR), *other;
+    view_needs(USP_LIST(handle));
+    assert_ok(transform((usp_transformer){ 0 }));
+    assert_ok(replace(stored, handle, usp_transformed(info, handle), &other));
+    assert_value(other, "float32[]", 3);
 }
 
 typedef struct model {
@@ -529,6 +544,7 @@ int main(void)
         editor_test(edits_reorder_ops_and_a_cycle_is_named),
         editor_test(a_copy_trains_after_its_source_is_gone),
         editor_test(a_graph_keeps_one_node_for_a_stream),
+        editor_test(a_graph_keeps_one_store_of_handles),
         editor_test(loops_and_their_gradients_are_copied),
         editor_test(an_export_has_no_dropout),
     };
