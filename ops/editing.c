@@ -1,6 +1,7 @@
-/* The parts of the editor that know particular ops: placeholders for inputs, and the export. */
+/* The parts of the editor that know particular ops: placeholders, checks of sizes, the export. */
 #include <stdio.h>
 #include <stdlib.h>
+#include <unspool/control.h>
 
 #include "ops/family.h"
 #include "src/graph/session.h"
@@ -29,6 +30,22 @@ usp_value *usp_replace_with_placeholder_handler(usp_transform_info *info, usp_va
     free(name);
     free(wanted);
     return placeholder;
+}
+
+usp_status usp_keep_sizes(const usp_value *old, usp_value **value, bool exactly, usp_error *err)
+{
+    usp_status st = usp_check_replacement(old, *value, err);
+    usp_shape shape = { .rank = old->type.rank };
+    bool differs = false;
+    for (int i = 0; st == USP_OK && i < shape.rank; i++) {
+        shape.sizes[i] = old->type.shape[i];
+        differs |=
+            shape.sizes[i] != (*value)->type.shape[i] && (exactly || shape.sizes[i] != USP_ANY);
+    }
+    usp_graph *graph = (*value)->node->graph;
+    if (differs && !(*value = usp_with_shape(*value, shape)))
+        return usp_transform_failure(graph, err);
+    return st;
 }
 
 typedef struct export

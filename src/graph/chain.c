@@ -229,12 +229,8 @@ static void run_tile(void *context, size_t tile)
 
 bool usp_chain_run(const usp_plan *plan, size_t first, const usp_call *calls)
 {
-    layout l; /* these two are large, so they are not zeroed */
-    job j;
-    l.plan = plan;
-    l.steps = &plan->steps[first];
-    l.calls = calls;
-    l.length = l.steps->chain;
+    layout l = { plan, &plan->steps[first], calls, .length = plan->steps[first].chain };
+    job j; /* large, so not zeroed */
     if (!find_columns(&l))
         return false;
 
@@ -244,11 +240,13 @@ bool usp_chain_run(const usp_plan *plan, size_t first, const usp_call *calls)
         *(l.columns >> back & 1 ? &j.columns : &j.rows) *=
             (size_t)shape->shape[shape->rank - 1 - back];
     size_t most = USP_STRIP_BYTES / link_steps(&j, &l);
+    if (!most)
+        return false;
     j.piece_columns = smaller(most, j.columns);
-    j.piece_rows = most / j.piece_columns;
+    j.piece_rows = j.columns < most ? most / j.columns : 1;
     j.across = (j.columns - 1) / j.piece_columns + 1;
     j.pieces = ((j.rows - 1) / j.piece_rows + 1) * j.across;
-    size_t tiles = j.rows * j.columns / (USP_CHAIN_TILE / l.length);
+    size_t tiles = j.rows * j.columns * j.length / USP_CHAIN_TILE;
     j.tile_pieces = (j.pieces - 1) / (tiles ? tiles : 1) + 1;
     usp_call_parallel(calls, (j.pieces - 1) / j.tile_pieces + 1, run_tile, &j);
     return true;

@@ -225,6 +225,8 @@ static bool check_inputs(const usp_transform_info *info, const usp_value *op, us
 /* A loop's variables keep the type that they start with, so for those it must be the old one. */
 static bool list_inputs(const usp_node *node, usp_list inputs, usp_graph *graph, usp_buffer *list)
 {
+    if (!usp_buffer_reserve(list, inputs.count * sizeof(usp_value *)))
+        return usp_graph_no_memory(graph, "copy") != NULL;
     size_t exact = node->regions[0] ? usp_own_input_count(node) : 0;
     for (size_t i = 0; i < inputs.count; i++) {
         usp_value *input = inputs.items[i];
@@ -232,8 +234,7 @@ static bool list_inputs(const usp_node *node, usp_list inputs, usp_graph *graph,
         if (input && usp_is_tensor(input) &&
             usp_keep_sizes(node->inputs[i], &input, i < exact, &err) != USP_OK)
             return usp_graph_fail(graph, "copy", &err) != NULL;
-        if (!usp_list_add(list, input))
-            return usp_graph_no_memory(graph, "copy") != NULL;
+        usp_list_add(list, input);
     }
     return true;
 }

@@ -20,6 +20,10 @@ static usp_status check_value(const usp_transform_info *info, const char *what, 
     usp_graph *graph = info->view.graph;
     if (may_be_new && (!value || value->node->graph == info->how.into))
         graph = info->how.into;
+    if (!value) {
+        usp_status st = usp_graph_check(graph, err);
+        return st != USP_OK ? st : usp_fail(err, USP_EINVAL, "the %s is NULL", what);
+    }
     usp_status st = usp_list_check(what, USP_LIST(value), &graph, err);
     if (st == USP_OK && graph == info->view.graph && usp_is_inner(value->node, info->home))
         return usp_fail(err, USP_EINVAL, "%s '%s' is inside a loop or a branch", what,
@@ -31,10 +35,12 @@ static usp_status find_op(const usp_transform_info *info, const char *what, usp_
                           size_t *place, usp_error *err)
 {
     usp_status st = check_value(info, what, op, false, err);
-    *place = st == USP_OK ? usp_subgraph_place(&info->view, op->node) : USP_OUTSIDE;
-    if (st == USP_OK && *place == USP_OUTSIDE)
-        return usp_fail(err, USP_EINVAL, "%s '%s' is not in the view", what, op->node->name);
-    return st;
+    if (st != USP_OK)
+        return st;
+    *place = op ? usp_subgraph_place(&info->view, op->node) : USP_OUTSIDE;
+    if (*place == USP_OUTSIDE)
+        return usp_fail(err, USP_EINVAL, "%s '%s' is not in the view", what, usp_value_name(op));
+    return USP_OK;
 }
 
 static usp_edge new_edge(const usp_transform_info *info, usp_value *to)

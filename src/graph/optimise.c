@@ -7,8 +7,8 @@
 #include "src/core/error.h"
 #include "src/graph/matcher.h"
 
-#define LARGEST_FILL 4096 /* bytes; above it, what has no inputs is as quickly made again as read \
-                           */
+/* Bytes. Above it, what has no inputs is as quickly made again as read. */
+#define LARGEST_FILL 4096
 
 enum { STEADY = 1, WANTED = 2 }; /* of a slot: it does not change; an ordinary step reads it */
 

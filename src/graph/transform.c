@@ -3,7 +3,6 @@
 
 #include <search.h>
 #include <stdlib.h>
-#include <unspool/control.h>
 
 #include "src/core/error.h"
 
@@ -95,22 +94,6 @@ static usp_status check_made(const usp_transform_info *info, const usp_value *va
         return usp_fail(err, USP_EINVAL, "a handler gave '%s', which belongs to another graph",
                         value->node->name);
     return USP_OK;
-}
-
-usp_status usp_keep_sizes(const usp_value *old, usp_value **value, bool exactly, usp_error *err)
-{
-    usp_status st = usp_check_replacement(old, *value, err);
-    usp_shape shape = { .rank = old->type.rank };
-    bool differs = false;
-    for (int i = 0; st == USP_OK && i < shape.rank; i++) {
-        shape.sizes[i] = old->type.shape[i];
-        differs |=
-            shape.sizes[i] != (*value)->type.shape[i] && (exactly || shape.sizes[i] != USP_ANY);
-    }
-    usp_graph *graph = (*value)->node->graph;
-    if (differs && !(*value = usp_with_shape(*value, shape)))
-        return usp_transform_failure(graph, err);
-    return st;
 }
 
 static usp_status map_input(usp_transform_info *info, const usp_value *old, usp_edge edge,

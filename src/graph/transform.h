@@ -1,5 +1,5 @@
 /* A transform has three parts: edits.c works out the new edges and an order, transform.c gives each
- * op its turn, and copy.c makes the copies. */
+ * op its turn, and copy.c makes the copies. What needs a particular op is in ops/editing.c. */
 #ifndef USP_GRAPH_TRANSFORM_H
 #define USP_GRAPH_TRANSFORM_H
 
