@@ -210,7 +210,14 @@ static usp_status resume(fit *f, const usp_safetensors *file, const usp_linear_p
     return usp_linear_input_start(f->input, same_pass ? &stored->position : NULL, err);
 }
 
-/* Sets `over` if the file is of a later pass. */
+/* A pass that may take no step must not begin: its file would say that the stored pass had ended,
+ * and a fit with a higher `max_steps` would skip the rest of that. */
+static bool has_nothing_to_do(const usp_linear_fit_options *o, const usp_linear_progress *stored)
+{
+    bool at_limit = o->max_steps && stored->step >= o->max_steps;
+    return o->pass < stored->pass || (o->pass > stored->pass && at_limit);
+}
+
 static usp_status open_model(fit *f, bool *over, usp_error *err)
 {
     usp_linear_classifier *c = f->c;
@@ -221,7 +228,7 @@ static usp_status open_model(fit *f, bool *over, usp_error *err)
     if (found || st == USP_ENOTFOUND) {
         f->saved_step = found ? stored.step : USP_NO_STEP;
         c->fitted.step = found ? stored.step : 0;
-        *over = found && stored.pass > f->options.pass;
+        *over = found && has_nothing_to_do(&f->options, &stored);
         st = *over ? USP_OK : usp_linear_session(c, &c->fitted.session, err);
     }
     if (st == USP_OK && !*over)

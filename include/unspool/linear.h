@@ -125,7 +125,8 @@ USP_API int64_t usp_linear_step(const usp_linear_classifier *classifier);
 typedef struct usp_linear_fit_options {
     int64_t max_steps; /* in all fits; 0 for no limit */
     /* Numbers the model's inputs, such as its epochs. A fit with the stored pass goes on where that
-     * one was. A later pass starts its input and monitors anew, and an earlier one does nothing. */
+     * one was. A later pass starts its input anew and takes the monitors as they are, unless the
+     * model has had its `max_steps`. Then it does nothing, as an earlier pass does. */
     int64_t pass;
     int64_t save_every; /* steps; 0 saves every 30 seconds instead */
     /* Steps count from 1, and the epoch hooks are not called. The `data` of a ValidationMonitor is

@@ -165,6 +165,28 @@ static void a_killed_job_ends_as_an_unbroken_one(void **state)
     }
 }
 
+static int64_t three_passes(const char *folder, int64_t max_steps)
+{
+    usp_linear_classifier *model;
+    assert_ok(open_model(folder, USP_LINEAR_FTRL, &model));
+    for (usp_linear_fit_options fit = { .max_steps = max_steps }; fit.pass < 3; fit.pass++)
+        assert_ok(usp_linear_fit(model, INPUT((uint64_t)fit.pass, 2), &fit, &test_err));
+    int64_t step = usp_linear_step(model);
+    usp_linear_free(model);
+    return step;
+}
+
+static void raising_max_steps_skips_no_pass(void **state)
+{
+    (void)state;
+    const char *whole = new_folder(), *in_parts = new_folder();
+    assert_int_equal(three_passes(whole, 0), 6);
+    for (int64_t limit = 1; limit < 6; limit++)
+        assert_int_equal(three_passes(in_parts, limit), limit);
+    assert_int_equal(three_passes(in_parts, 0), 6);
+    assert_int_equal(checksum_of(in_parts), checksum_of(whole));
+}
+
 static void a_lack_of_memory_is_an_error_and_the_job_resumes(void **state)
 {
     (void)state;
@@ -311,6 +333,7 @@ int run_fit_tests(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_killed_job_ends_as_an_unbroken_one),
+        cmocka_unit_test(raising_max_steps_skips_no_pass),
         cmocka_unit_test(a_lack_of_memory_is_an_error_and_the_job_resumes),
         cmocka_unit_test(monitors_print_export_and_belong_to_their_pass),
         cmocka_unit_test(a_monitor_may_evaluate_in_the_middle_of_a_step),
