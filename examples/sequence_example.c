@@ -270,7 +270,8 @@ static usp_status write_and_train(corpus *c, scores *s, usp_error *err)
 {
     char folder[1024];
     const char *temporary = getenv("TMPDIR");
-    snprintf(folder, sizeof folder, "%s/unspool-XXXXXX", temporary ? temporary : "/tmp");
+    snprintf(folder, sizeof folder, "%s/unspool-XXXXXX",
+             temporary && *temporary ? temporary : "/tmp");
     if (!mkdtemp(folder))
         return usp_error_set(err, USP_EIO, "%s: cannot create: %s", folder, strerror(errno));
 
