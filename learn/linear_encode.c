@@ -77,7 +77,7 @@ static bool is_dense(const encoder *e, const usp_linear_feature *f)
 static usp_status check_hashable(const encoder *e, const usp_linear_feature *f, usp_error *err)
 {
     const usp_tensor *values = &f->values, *indices = &f->indices;
-    if (values->dtype != USP_STRING && values->dtype != USP_INT32 && values->dtype != USP_INT64)
+    if (values->dtype != USP_STRING && !usp_is_index(values->dtype))
         return REFUSE(f, "only strings, int32 and int64 are hashed, not %s",
                       usp_tensor_text(values).text);
     if (!indices->dtype && !is_dense(e, f))

@@ -36,19 +36,6 @@ static usp_loop *const loops[][USP_DTYPE_LIMIT] = {
     [DIV] = { USP_WITH_WIDE(div) },
 };
 
-static usp_status div_run(usp_call *call, usp_error *err)
-{
-    const usp_tensor *divisor = call->in[1];
-    if (!usp_is_float(divisor->dtype) && usp_tensor_count(call->out)) {
-        const uint64_t zero = 0;
-        size_t width = usp_dtype_size(divisor->dtype), count = usp_tensor_count(divisor);
-        for (size_t i = 0; i < count; i++)
-            if (memcmp((const char *)divisor->data + i * width, &zero, width) == 0)
-                return usp_fail(err, USP_EINVAL, "element %zu of the integer divisor is 0", i);
-    }
-    return usp_binary_run(call, err);
-}
-
 /* The gradient of one input, before it is summed to that input's shape. */
 static usp_value *partial(const usp_node *node, size_t input, usp_value *dy)
 {
@@ -77,7 +64,7 @@ const usp_op usp_arithmetic_ops[] = {
     [ADD] = { .name = "add", BINARY(ADD), .run = usp_binary_run, .loop = usp_loop_of_input },
     [SUB] = { .name = "sub", BINARY(SUB), .run = usp_binary_run, .loop = usp_loop_of_input },
     [MUL] = { .name = "mul", BINARY(MUL), .run = usp_binary_run, .loop = usp_loop_of_input },
-    [DIV] = { .name = "div", BINARY(DIV), .run = div_run, .loop = usp_loop_of_floats },
+    [DIV] = { .name = "div", BINARY(DIV), .run = usp_divide_run, .loop = usp_loop_of_floats },
     { 0 },
 };
 

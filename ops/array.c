@@ -60,7 +60,7 @@ static void copy_part(const usp_tensor *whole, int axis, int64_t start, const us
 usp_status usp_gather_shape(const usp_call *call, usp_error *err)
 {
     const usp_tensor *table = call->in[0], *ids = call->in[1];
-    if (ids->dtype != USP_INT32 && ids->dtype != USP_INT64)
+    if (!usp_is_index(ids->dtype))
         return usp_wrong_type("int32 or int64 ids", ids, err);
     if (table->rank < 1)
         return usp_wrong_type("a table with rows", table, err);

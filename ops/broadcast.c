@@ -128,3 +128,15 @@ usp_status usp_binary_run(usp_call *call, usp_error *err)
     usp_broadcast(call, usp_loop_of_input(call->node));
     return USP_OK;
 }
+
+usp_status usp_divide_run(usp_call *call, usp_error *err)
+{
+    const usp_tensor *divisor = call->in[1];
+    const uint64_t zero = 0;
+    size_t width = usp_dtype_size(divisor->dtype), count = usp_tensor_count(divisor);
+    bool checks = !usp_is_float(divisor->dtype) && usp_tensor_count(call->out);
+    for (size_t i = 0; checks && i < count; i++)
+        if (memcmp((const char *)divisor->data + i * width, &zero, width) == 0)
+            return usp_fail(err, USP_EINVAL, "element %zu of the integer divisor is 0", i);
+    return usp_binary_run(call, err);
+}

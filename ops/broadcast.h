@@ -21,6 +21,7 @@ void usp_broadcast(const usp_call *call, usp_loop *loop);
  * inputs' dtype. */
 usp_status usp_binary_shape(const usp_call *call, usp_error *err);
 usp_status usp_binary_run(usp_call *call, usp_error *err);
+usp_status usp_divide_run(usp_call *call, usp_error *err); /* fails on an integer divisor of 0 */
 
 /* Defines the loop `name`, where `formula` makes a result from `a` and `b`. The steps are spelled
  * out so that each case vectorises. */

@@ -63,19 +63,18 @@ static usp_status to_dense_shape(const usp_call *call, usp_error *err)
     return USP_OK;
 }
 
-static void fill_all(const usp_call *call, size_t bytes)
+static void fill_all(const usp_call *call)
 {
     static const usp_string empty = { "", 0 };
     char *data = call->out->data;
-    size_t done = usp_dtype_size(call->out->dtype);
+    size_t size = usp_dtype_size(call->out->dtype);
     if (call->in_count > FILL)
-        memcpy(data, call->in[FILL]->data, done);
+        memcpy(data, call->in[FILL]->data, size);
     else if (call->out->dtype == USP_STRING)
-        memcpy(data, &empty, done);
+        memcpy(data, &empty, size);
     else
-        memset(data, 0, done);
-    for (; done < bytes; done *= 2)
-        memcpy(data + done, data, done < bytes - done ? done : bytes - done);
+        memset(data, 0, size);
+    usp_repeat_first(call->out);
 }
 
 static usp_status put_values(const usp_call *call, usp_error *err)
@@ -119,7 +118,7 @@ static usp_status to_dense_run(usp_call *call, usp_error *err)
         return st;
     out->data = call->held;
     if (bytes)
-        fill_all(call, bytes);
+        fill_all(call);
     st = put_values(call, err);
     if (st != USP_OK)
         to_dense_release(call, false);

@@ -30,7 +30,7 @@ static usp_status dropout_shape(const usp_call *call, usp_error *err)
         return usp_wrong_type("float32 or float64", call->in[0], err);
     if (!usp_is_float(rate->dtype) || rate->rank)
         return usp_wrong_type("a float scalar as the rate", rate, err);
-    if ((step->dtype != USP_INT32 && step->dtype != USP_INT64) || step->rank)
+    if (!usp_is_index(step->dtype) || step->rank)
         return usp_wrong_type("an int32 or int64 scalar as the step", step, err);
     return usp_shape_of_input(call, err);
 }

@@ -2,7 +2,6 @@
 #include <example.pb-c.h>
 #include <inttypes.h>
 #include <stdlib.h>
-#include <utf8proc.h>
 
 #include "ops/parse.h"
 
@@ -60,17 +59,6 @@ static usp_status grow(record *r, size_t bytes, usp_error *err)
     return USP_OK;
 }
 
-static bool is_utf8(const char *text)
-{
-    utf8proc_int32_t code = 0;
-    for (utf8proc_ssize_t size = 0; *text; text += size) {
-        size = utf8proc_iterate((const uint8_t *)text, (utf8proc_ssize_t)strnlen(text, 4), &code);
-        if (size < 0)
-            return false;
-    }
-    return true;
-}
-
 static usp_status count_steps(const usp_feature_data *f, bool is_list, size_t *steps,
                               usp_error *err)
 {
@@ -94,7 +82,7 @@ static usp_status count_steps(const usp_feature_data *f, bool is_list, size_t *s
 static usp_status check(record *r, const usp_feature_data *f, bool is_list, size_t *steps,
                         usp_error *err)
 {
-    if (!is_utf8(f->key))
+    if (!usp_is_utf8(f->key))
         return usp_fail(err, USP_EINVAL, "the key is not UTF-8");
     usp_status st = usp_tensor_check("values", &f->values, err);
     if (st != USP_OK)

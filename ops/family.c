@@ -1,5 +1,7 @@
 #include "ops/family.h"
 
+#include <utf8proc.h>
+
 const usp_op *const usp_op_families[] = {
     usp_activation_ops,
     usp_arithmetic_ops,
@@ -68,4 +70,23 @@ usp_status usp_shape_of_input(const usp_call *call, usp_error *err)
     (void)err;
     *call->out = *call->in[0];
     return USP_OK;
+}
+
+bool usp_is_utf8(const char *text)
+{
+    utf8proc_int32_t code = 0;
+    for (utf8proc_ssize_t size = 0; *text; text += size) {
+        size = utf8proc_iterate((const uint8_t *)text, (utf8proc_ssize_t)strnlen(text, 4), &code);
+        if (size < 0)
+            return false;
+    }
+    return true;
+}
+
+void usp_repeat_first(const usp_tensor *tensor)
+{
+    char *data = tensor->data;
+    size_t bytes = usp_tensor_bytes(tensor);
+    for (size_t done = usp_dtype_size(tensor->dtype); done < bytes; done *= 2)
+        memcpy(data + done, data, done < bytes - done ? done : bytes - done);
 }

@@ -44,6 +44,11 @@ static inline bool usp_is_float(usp_dtype dtype)
     return dtype == USP_FLOAT32 || dtype == USP_FLOAT64;
 }
 
+static inline bool usp_is_index(usp_dtype dtype)
+{
+    return dtype == USP_INT32 || dtype == USP_INT64;
+}
+
 /* USP_EINVAL, with "what: A and B" or "takes WANTED, not A". */
 static inline usp_status usp_mismatch(const char *what, const usp_tensor *a, const usp_tensor *b,
                                       usp_error *err)
@@ -56,6 +61,8 @@ static inline usp_status usp_wrong_type(const char *wanted, const usp_tensor *go
 {
     return usp_fail(err, USP_EINVAL, "takes %s, not %s", wanted, usp_tensor_text(got).text);
 }
+
+bool usp_is_utf8(const char *text);
 
 /* Adds a node that has only inputs. */
 usp_value *usp_apply(const usp_op *op, usp_list inputs);
@@ -70,6 +77,9 @@ usp_status usp_shape_of_input(const usp_call *call, usp_error *err);
 /* Kernels that other families use. The tensors have one shape, and dtypes that the op takes. */
 void usp_add_tensors(const usp_tensor *a, const usp_tensor *b, const usp_tensor *out);
 void usp_cast_tensor(const usp_tensor *x, const usp_tensor *out);
+
+/* Copies the first element to all the others. */
+void usp_repeat_first(const usp_tensor *tensor);
 
 /* Adds a row of `width` numbers to another. */
 void usp_add_row(const usp_tensor *to, size_t to_row, const usp_tensor *from, size_t from_row,

@@ -47,13 +47,10 @@ static usp_status fill_run(usp_call *call, usp_error *err)
 {
     (void)err;
     double number = *(const double *)call->attrs;
-    char *data = call->out->data;
-    size_t bytes = usp_tensor_bytes(call->out);
-    if (bytes)
+    if (usp_tensor_count(call->out))
         usp_cast_tensor(&(usp_tensor){ .dtype = USP_FLOAT64, .data = &number },
-                        &(usp_tensor){ .dtype = call->out->dtype, .data = data });
-    for (size_t done = usp_dtype_size(call->out->dtype); done < bytes; done *= 2)
-        memcpy(data + done, data, done < bytes - done ? done : bytes - done);
+                        &(usp_tensor){ .dtype = call->out->dtype, .data = call->out->data });
+    usp_repeat_first(call->out);
     return USP_OK;
 }
 

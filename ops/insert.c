@@ -53,7 +53,7 @@ static usp_status insert_shape(const usp_call *call, usp_error *err)
         st = check_field(&layout->context[i], *in++, NULL, err);
     if (st != USP_OK || in == call->in + call->in_count)
         return st;
-    if ((*in)->rank || ((*in)->dtype != USP_INT32 && (*in)->dtype != USP_INT64))
+    if ((*in)->rank || !usp_is_index((*in)->dtype))
         return usp_wrong_type("an int32 or int64 scalar as the length", *in, err);
     return USP_OK;
 }

@@ -54,18 +54,6 @@ static usp_loop *const loops[][USP_DTYPE_LIMIT] = {
     [MOD] = { USP_EACH_NUMBER(USP_BY_DTYPE, mod) },
 };
 
-static usp_status divide_run(usp_call *call, usp_error *err)
-{
-    const usp_tensor *divisor = call->in[1];
-    const uint64_t zero = 0;
-    size_t width = usp_dtype_size(divisor->dtype), count = usp_tensor_count(divisor);
-    bool checks = !usp_is_float(divisor->dtype) && usp_tensor_count(call->out);
-    for (size_t i = 0; checks && i < count; i++)
-        if (memcmp((const char *)divisor->data + i * width, &zero, width) == 0)
-            return usp_fail(err, USP_EINVAL, "element %zu of the integer divisor is 0", i);
-    return usp_binary_run(call, err);
-}
-
 static void abs_grad(const usp_grad_call *call)
 {
     call->dx[0] = usp_mul(call->dy[0], usp_sign(call->node->inputs[0]));
@@ -91,8 +79,9 @@ static void mod_grad(const usp_grad_call *call)
 
 #define UNARY(row) \
     .detail = loops[row], .shape = usp_unary_shape, .run = usp_unary_run, .loop = usp_loop_of_input
-#define DIVIDES(row) \
-    .detail = loops[row], .shape = usp_binary_shape, .run = divide_run, .loop = usp_loop_of_floats
+#define DIVIDES(row)                                                        \
+    .detail = loops[row], .shape = usp_binary_shape, .run = usp_divide_run, \
+    .loop = usp_loop_of_floats
 
 const usp_op usp_piecewise_ops[] = {
     [ABS] = { .name = "abs", UNARY(ABS), .grad = abs_grad },

@@ -5,11 +5,6 @@
 
 #include "ops/family.h"
 
-static inline bool usp_is_index(usp_dtype dtype)
-{
-    return dtype == USP_INT32 || dtype == USP_INT64;
-}
-
 /* Checks that an input is an int32 or int64 scalar of at least 0, and gives it: while building,
  * USP_ANY if it is not known. */
 usp_status usp_size_input(const usp_call *call, size_t input, const char *what, int64_t *size,

@@ -6,7 +6,6 @@
 #include <stdlib.h>
 #include <summary.pb-c.h>
 #include <unspool/summary.h>
-#include <utf8proc.h>
 
 #include "ops/family.h"
 #include "src/core/buffer.h"
@@ -20,14 +19,8 @@ usp_status usp_summary_check_tag(const char *tag, usp_error *err)
 {
     if (!tag || !*tag)
         return usp_fail(err, USP_EINVAL, "the tag is empty");
-    for (const char *at = tag; *at;) {
-        utf8proc_int32_t code;
-        utf8proc_ssize_t size =
-            utf8proc_iterate((const utf8proc_uint8_t *)at, (utf8proc_ssize_t)strnlen(at, 4), &code);
-        if (size < 0)
-            return usp_fail(err, USP_EINVAL, "the tag '%s' is not UTF-8", tag);
-        at += size;
-    }
+    if (!usp_is_utf8(tag))
+        return usp_fail(err, USP_EINVAL, "the tag '%s' is not UTF-8", tag);
     return USP_OK;
 }
 

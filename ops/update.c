@@ -230,7 +230,7 @@ static usp_status decay_shape(const usp_call *call, usp_error *err)
 {
     const usp_decay *d = call->attrs;
     const usp_tensor *count = call->in[0];
-    if ((count->dtype != USP_INT32 && count->dtype != USP_INT64) || count->rank)
+    if (!usp_is_index(count->dtype) || count->rank)
         return usp_wrong_type("an int32 or int64 scalar", count, err);
     if (!(d->rate >= 0 && d->factor >= 0) || isinf(d->rate) || isinf(d->factor))
         return usp_fail(err, USP_EINVAL, "the rate %g or the factor %g is negative or not finite",
