@@ -25,6 +25,8 @@ tests_graph_test_gradients_SOURCES = tests/graph/test_gradients.c \
 tests_graph_test_gradients_LDADD = $(GRAPH_TEST_LIBS)
 
 check_PROGRAMS += tests/graph/test_control
+tests_graph_test_control_SOURCES = tests/graph/test_control.c \
+	tests/graph/nests.c tests/graph/nests.h
 tests_graph_test_control_LDADD = $(GRAPH_TEST_LIBS)
 tests_graph_test_control_LDFLAGS = $(failing_link)
 tests_graph_test_gradients_SOURCES += tests/graph/gradient_cases_control.c

@@ -6,6 +6,7 @@
 #include <unspool/tensor_array.h>
 
 #include "ops/family.h"
+#include "tests/graph/nests.h"
 #include "tests/graph/recorded.h"
 #include "tests/support/failing.h"
 
@@ -570,6 +571,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         graph_test(loops_match_tensorflow),
         graph_test(arrays_match_tensorflow),
+        graph_test(random_nests_match_their_unrolled_formula),
         graph_test(an_array_closes_and_refuses),
         graph_test(two_gradients_of_one_array_stay_apart),
         graph_test(only_what_is_chosen_runs),
