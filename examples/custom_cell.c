@@ -179,7 +179,7 @@ static double difference(const usp_tensor *a, const usp_tensor *b)
         most = isnan(x - y) ? INFINITY : fmax(most, fabs(x - y));
         largest = fmax(largest, fabs(y));
     }
-    return largest > 0 ? most / largest : INFINITY;
+    return most > 0 ? most / largest : 0;
 }
 
 static double seconds(void)

@@ -9,6 +9,7 @@
 
 #include "ops/family.h"
 #include "src/core/buffer.h"
+#include "src/graph/region.h"
 
 enum { SCALAR, HISTOGRAM, MERGE };
 
@@ -312,7 +313,8 @@ usp_value *usp_merge_all_summaries(usp_graph *graph)
     size_t count = 0;
     for (size_t i = 0; found && i < graph->node_count; i++) {
         usp_node *node = graph->nodes[i];
-        if (node->op == &usp_summary_ops[SCALAR] || node->op == &usp_summary_ops[HISTOGRAM])
+        if (node->region == usp_region_current(graph) &&
+            (node->op == &usp_summary_ops[SCALAR] || node->op == &usp_summary_ops[HISTOGRAM]))
             found[count++] = node->outputs;
     }
     pthread_mutex_unlock(&graph->lock);

@@ -15,7 +15,8 @@ USP_API usp_value *usp_scalar_summary(const char *tag, usp_value *x);
 USP_API usp_value *usp_histogram_summary(const char *tag, usp_value *x);
 
 /* All the summaries in one or more string tensors; or the graph's scalar and histogram summaries so
- * far, of which there must be one. A tag that comes twice fails the run. */
+ * far, of which there must be one. A loop's body or a branch has a set of its own. A tag that comes
+ * twice fails the run. */
 USP_API usp_value *usp_merge_summaries(usp_list summaries);
 USP_API usp_value *usp_merge_all_summaries(usp_graph *graph);
 

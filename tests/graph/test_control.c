@@ -3,6 +3,7 @@
 #include <unspool/control.h>
 #include <unspool/gradients.h>
 #include <unspool/input_ops.h>
+#include <unspool/summary.h>
 #include <unspool/tensor_array.h>
 
 #include "ops/family.h"
@@ -386,6 +387,23 @@ static void an_embedding_in_a_loop_keeps_its_sparse_gradient(void **state)
     assert_value(out[0], "float64[3]", 1, 1, 0);
 }
 
+BODY(summarize)
+{
+    usp_scalar_summary("inner", context);
+    out[0] = usp_merge_all_summaries(graph);
+}
+
+static void summaries_merge_where_they_are_built(void **state)
+{
+    (void)state;
+    usp_value *outer = usp_scalar_summary("outer", REAL(1)), *inner;
+    usp_cond(usp_scalar(graph, USP_BOOL, 0), summarize, summarize, REAL(2), 1, &inner);
+    usp_value *all = usp_merge_all_summaries(graph);
+    assert_ok(FETCH(usp_equal(all, outer), usp_equal(usp_scalar_summary("inner", REAL(2)), inner)));
+    assert_tensor(&results[0], "bool[]", 1);
+    assert_tensor(&results[1], "bool[]", 1);
+}
+
 BODY(square)
 {
     out[0] = NEXT;
@@ -579,6 +597,7 @@ int main(void)
         graph_test(wrong_loops_are_refused),
         graph_test(an_embedding_in_a_loop_keeps_its_sparse_gradient),
         graph_test(memory_grows_with_the_steps_only_for_a_gradient),
+        graph_test(summaries_merge_where_they_are_built),
         graph_test(a_second_gradient_is_refused),
         graph_test(a_variable_that_does_not_matter_has_no_gradient),
         graph_test(memory_is_not_kept_or_taken_in_vain),

@@ -9,9 +9,8 @@
 
 static char output[4096];
 
-static int run_program(const char *program, const char *first, const char *second)
+static int run_words(char *const *argv)
 {
-    char *argv[] = { (char *)program, (char *)first, (char *)second, NULL };
     int fd = open(scratch_path("output"), O_RDWR | O_CREAT | O_TRUNC, 0600), status = 0;
     pid_t child = 0;
     posix_spawn_file_actions_t actions;
@@ -28,6 +27,11 @@ static int run_program(const char *program, const char *first, const char *secon
     print_message("%s", output);
     assert_true(WIFEXITED(status));
     return WEXITSTATUS(status);
+}
+
+static int run_program(const char *program, const char *first, const char *second)
+{
+    return run_words((char *[]){ (char *)program, (char *)first, (char *)second, NULL });
 }
 
 static int run_example(const char *first, const char *second)
@@ -83,6 +87,8 @@ static void a_cell_by_hand_matches_the_fused_one(void **state)
     assert_int_equal(run_program("examples/custom_cell", NULL, NULL), 0);
     assert_non_null(strstr(output, "tokens/s"));
     assert_int_equal(run_program("examples/custom_cell", "8", NULL), 2);
+    /* With one step a batch, the first gradient of the recurrent weight is all zeros. */
+    assert_int_equal(run_words((char *[]){ "examples/custom_cell", "17", "3", "1", "5", NULL }), 0);
 }
 
 int main(void)
