@@ -12,7 +12,8 @@
 
 /* Each tile packs its own operands, so smaller ones would waste time. */
 #define LONGEST_SIDE 1024
-#define WORTH_SHARING 2e6 /* multiplications */
+#define WORTH_SHARING 2e6           /* multiplications */
+#define WORTH_SHARING_IN_A_LOOP 5e5 /* where the threads are awake, and have nothing to pack */
 #define SIDE_STEP 8
 #define LEAST_SIDE 16 /* that is worth packing into panels */
 
@@ -75,7 +76,8 @@ static bool uses_panels(const usp_product *p)
 
 size_t usp_gemm_threads(const usp_pool *pool, const usp_product *product)
 {
-    double shares = (double)product->m * (double)product->n * (double)product->k / WORTH_SHARING;
+    double shares = (double)product->m * (double)product->n * (double)product->k /
+                    (product->packed_b ? WORTH_SHARING_IN_A_LOOP : WORTH_SHARING);
     int threads = usp_pool_threads(pool);
     return shares + 1 < threads ? (size_t)shares + 1 : (size_t)threads;
 }

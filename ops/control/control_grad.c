@@ -10,6 +10,7 @@
 typedef struct term {
     size_t input; /* of the node */
     enum { DENSE, SPARSE, PRODUCT } kind;
+    bool repeats; /* its first side is that of the product before it, so it has only one output */
 } term;
 
 typedef struct job {
@@ -23,6 +24,7 @@ typedef struct job {
     /* Of the region at hand. The first xs are the loop's variables that are carried. */
     usp_region *forward;
     usp_buffer xs, results;
+    const usp_value *last_side;
     size_t first_capture; /* among the node's inputs */
 } job;
 
@@ -135,9 +137,14 @@ static bool take_term(void *context, const usp_value *value, usp_value *gradient
     bool sparse = usp_sparse_parts(gradient, &first, &second);
     if (!sparse && !usp_is_outer_product(gradient))
         return false;
-    add(j, &j->results, sparse ? usp_cast(first, USP_INT64) : gradient->node->inputs[0]);
+    first = sparse ? usp_cast(first, USP_INT64) : gradient->node->inputs[0];
+    /* A cell's two weights have the gradient of its gates in common. */
+    bool repeats = !sparse && first == j->last_side;
+    j->last_side = sparse ? NULL : first;
+    if (!repeats)
+        add(j, &j->results, first);
     add(j, &j->results, sparse ? second : gradient->node->inputs[1]);
-    add_term(j, (term){ input_of(j, index), sparse ? SPARSE : PRODUCT });
+    add_term(j, (term){ input_of(j, index), sparse ? SPARSE : PRODUCT, repeats });
     return true;
 }
 
@@ -176,7 +183,8 @@ static bool differentiate(job *j, usp_region *backward, const bool *carried, usp
             ((usp_value **)j->results.data)[i] = dxs[i] ? dxs[i] : usp_zeros_like(xs.items[i]);
         } else if (dxs[i]) {
             add(j, &j->results, dxs[i]);
-            add_term(j, (term){ input_of(j, usp_argument_index(j->forward, xs.items[i])), DENSE });
+            add_term(j, (term){ input_of(j, usp_argument_index(j->forward, xs.items[i])), DENSE,
+                                false });
         }
     }
     return !j->failed;
@@ -207,9 +215,10 @@ static void add_starts(job *j, term t)
         add(j, &j->starts, usp_zeros_like(x));
         return;
     }
-    add(j, &j->starts,
-        t.kind == SPARSE ? usp_constant(x->node->graph, &no_ids)
-                         : usp_transpose(usp_slice(x, 1, 0, 0), NULL));
+    if (!t.repeats)
+        add(j, &j->starts,
+            t.kind == SPARSE ? usp_constant(x->node->graph, &no_ids)
+                             : usp_transpose(usp_slice(x, 1, 0, 0), NULL));
     add(j, &j->starts, usp_slice(x, 0, 0, 0));
 }
 
@@ -226,13 +235,14 @@ static void hand_out(const job *j, const bool *carried, usp_value *outputs)
     for (size_t i = 0; i < j->node->input_count; i++)
         j->call->dx[i] = i < variable_count(j->node) && carried[i] ? outputs++ : &usp_no_gradient;
     const term *terms = (const term *)j->terms.data;
+    usp_value *first = NULL;
     for (size_t i = 0; i < j->terms.size / sizeof *terms; i++) {
         term t = terms[i];
+        first = t.repeats ? first : outputs++;
         add_to_dx(j, t.input,
-                  t.kind == DENSE    ? outputs
-                  : t.kind == SPARSE ? usp_sparse(j->node->inputs[t.input], outputs, outputs + 1)
-                                     : usp_matmul_transposed(outputs, true, outputs + 1, false));
-        outputs += t.kind == DENSE ? 1 : 2;
+                  t.kind == DENSE    ? first
+                  : t.kind == SPARSE ? usp_sparse(j->node->inputs[t.input], first, outputs++)
+                                     : usp_matmul_transposed(first, true, outputs++, false));
     }
 }
 

@@ -7,8 +7,9 @@
 #include "src/core/cpu.h"
 #include "src/core/error.h"
 
-/* About what sleeping and being woken would cost. */
-#define SPIN_NS 30000
+/* Enough to last through the small ops between two products of a cell, so that the helpers do not
+ * sleep and wake at each of its steps. */
+#define SPIN_NS 100000
 
 typedef struct loop {
     struct loop *next;
