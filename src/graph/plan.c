@@ -265,12 +265,22 @@ static void offer_input(planner *p, size_t step)
     free_if_last(p, inputs[0], step);
 }
 
+static void free_operands(planner *p, size_t of, size_t now)
+{
+    const usp_node *node = p->plan->nodes[of];
+    const usp_step *step = &p->plan->steps[of];
+    for (size_t i = 0; i < node->input_count; i++)
+        free_if_last(p, p->plan->inputs[step->first_input + i], now);
+    for (size_t i = 0; i < node->output_count; i++)
+        free_if_last(p, step->first_output + i, now);
+}
+
 static void assign_buffers(planner *p)
 {
     usp_plan *plan = p->plan;
     for (size_t i = 0; i < USP_SIZE_CLASSES; i++)
         p->free_slots[i] = NONE;
-    for (size_t s = 0; s < plan->step_count; s++) {
+    for (size_t s = 0, chain = 0; s < plan->step_count; s++) {
         const usp_node *node = plan->nodes[s];
         const usp_step *step = &plan->steps[s];
         bool writes = !(node->op->flags & (USP_OP_VIEW | USP_OP_BORROWS));
@@ -279,10 +289,11 @@ static void assign_buffers(planner *p)
         for (size_t i = 0; writes && i < node->output_count; i++)
             if (usp_is_tensor(&node->outputs[i]))
                 take_buffer(p, &plan->slots[step->first_output + i], &node->outputs[i].type);
-        for (size_t i = 0; i < node->input_count; i++)
-            free_if_last(p, plan->inputs[step->first_input + i], s);
-        for (size_t i = 0; i < node->output_count; i++)
-            free_if_last(p, step->first_output + i, s);
+        if (step->chain)
+            chain = s;
+        /* A chain's last step frees what the others have held until now. */
+        for (size_t of = s + 1 == chain + plan->steps[chain].chain ? chain : s; of <= s; of++)
+            free_operands(p, of, s);
     }
 }
 

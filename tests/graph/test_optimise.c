@@ -3,6 +3,7 @@
 #include <unspool/gradients.h>
 
 #include "ops/broadcast.h"
+#include "src/graph/plan.h"
 #include "tests/graph/random_graph.h"
 
 #define S USP_SHAPE
@@ -162,6 +163,31 @@ static void a_cell_and_its_gradient_are_fused(void **state)
     usp_tensor_free(&plain);
 }
 
+static size_t buffers_for_layers(int layers)
+{
+    usp_value *x = usp_placeholder(graph, NULL, USP_FLOAT32, S(USP_ANY, 64)), *y = x, *halves[2];
+    for (int i = 0; i < layers; i++) {
+        y = usp_softmax(usp_tanh(usp_neg(usp_cumsum(y, 0))), 1);
+        usp_split(y, 1, 2, halves);
+        halves[0] = usp_exp(halves[0]);
+        y = usp_concat(USP_LIST(halves[0], usp_mul(halves[0], halves[1])), 1);
+    }
+    const usp_run request = { &(usp_feed){ .value = x }, 1, .fetches = USP_LIST(y) };
+    usp_optimiser optimiser = { .which = USP_FUSE_CHAINS };
+    usp_plan *plan;
+    assert_ok(usp_plan_new(graph, &request, &optimiser, &plan, &test_err));
+    assert_int_equal(optimiser.counts.fused, 6 * layers);
+    size_t count = plan->buffer_count;
+    usp_plan_free(plan);
+    return count;
+}
+
+static void chains_pass_their_buffers_on(void **state)
+{
+    (void)state;
+    assert_int_equal(buffers_for_layers(50), buffers_for_layers(3));
+}
+
 typedef struct counting {
     usp_value *limit, *x, *divisor;
     bool inner;
@@ -286,6 +312,7 @@ int main(void)
         graph_test(equal_ops_run_once_but_effects_do_not),
         graph_test(a_chain_runs_in_strips),
         graph_test(a_cell_and_its_gradient_are_fused),
+        graph_test(chains_pass_their_buffers_on),
         graph_test(what_a_loop_does_not_change_runs_once_in_it),
         graph_test(planning_a_deep_graph_does_not_recurse),
         cmocka_unit_test(on_and_off_agree_on_random_graphs),
