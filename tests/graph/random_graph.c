@@ -1,8 +1,10 @@
 #include "tests/graph/random_graph.h"
 
 #include <math.h>
+#include <unspool/assertions.h>
 #include <unspool/control.h>
 #include <unspool/gradients.h>
+#include <unspool/tensor_array.h>
 
 #include "ops/family.h"
 #include "src/core/random.h"
@@ -116,6 +118,61 @@ static usp_value *cut_and_join(random_graph *g, usp_value *x, usp_value *y)
     return parts[1];
 }
 
+static void random_branch(void *context, usp_list in, usp_value **out)
+{
+    (void)in;
+    random_graph *g = context;
+    size_t outside = g->value_count;
+    g->depth++;
+    grow(g, 4);
+    g->depth--;
+    out[0] = usp_reduce_mean(g->values[g->value_count - 1], USP_ALL_AXES);
+    g->value_count = outside;
+}
+
+static usp_value *rarer(random_graph *g, usp_value *x, usp_value *y)
+{
+    static usp_value *(*const unary[])(usp_value *) = { usp_abs,   usp_sign,       usp_log,
+                                                        usp_rsqrt, usp_reciprocal, usp_sin,
+                                                        usp_log1p, usp_expm1,      usp_softplus,
+                                                        usp_floor, usp_round,      usp_ones_like };
+    static usp_value *(*const binary[])(usp_value *, usp_value *) = { usp_minimum, usp_pow, usp_mod,
+                                                                      usp_floor_div };
+    usp_value *zero = usp_scalar(graph, USP_INT32, 0), *out;
+    usp_shape shape = { .rank = x->type.rank };
+    memcpy(shape.sizes, x->type.shape, sizeof shape.sizes);
+    switch (below(g, 10)) {
+    case 0:
+        if (g->depth >= 2)
+            return usp_expand_dims(usp_reduce_max(x, USP_ALL_AXES), 0);
+        usp_cond(usp_is_finite(usp_reduce_sum(y, USP_ALL_AXES)), random_branch, random_branch, g, 1,
+                 &out);
+        return usp_mul(x, out);
+    case 1: {
+        usp_tensor_array array = usp_tensor_array_new(zero, g->dtype, shape, USP_DYNAMIC_SIZE);
+        return usp_tensor_array_read(usp_tensor_array_write(array, zero, x), zero);
+    }
+    case 2:
+        return usp_dropout(x, usp_scalar(graph, USP_FLOAT32, 0.5), below(g, 2), zero);
+    case 3:
+        return usp_after(USP_LIST(usp_assert(
+                             usp_logical_not(usp_is_inf(usp_reduce_max(y, USP_ALL_AXES))), NULL)),
+                         x);
+    case 4: {
+        usp_value *word = usp_constant(graph, STRINGS("yes", "no"));
+        usp_value *yes = usp_at(word, 0, 0), *no = usp_at(word, 0, 1);
+        return usp_cast(usp_equal(usp_select(usp_less(x, y), yes, no), yes), g->dtype);
+    }
+    case 5:
+        return usp_reshape_to(usp_reshape(x, S(USP_ANY)), usp_shape_of(x));
+    case 6:
+    case 7:
+        return PICK(g, binary)(x, y);
+    default:
+        return PICK(g, unary)(x);
+    }
+}
+
 static usp_value *apply(random_graph *g, size_t kind, usp_value *x, usp_value *y)
 {
     static usp_value *(*const unary[])(usp_value *) = { usp_tanh, usp_sigmoid,      usp_relu,
@@ -142,6 +199,8 @@ static usp_value *apply(random_graph *g, size_t kind, usp_value *x, usp_value *y
     case 6:
         return g->depth < 2 ? loop(g, x) : usp_neg(x);
     default:
+        if (kind >= 40)
+            return rarer(g, x, y);
         return kind < 19 ? unary[kind % 8](x) : binary[kind % 5](x, y);
     }
 }
@@ -150,7 +209,7 @@ static void grow(random_graph *g, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
         usp_value *x = operand(g), *y = operand(g);
-        size_t kind = below(g, 40);
+        size_t kind = below(g, 48);
         uint64_t draws = g->draws + 1;
         for (int copies = below(g, 6) ? 1 : 2; copies > 0; copies--) {
             g->draws = draws;
