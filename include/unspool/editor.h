@@ -173,7 +173,8 @@ typedef struct usp_replacement {
 } usp_replacement;
 
 /* Gives in `out`, for each target, what it would be with each `to` in place of its `from`. Only the
- * ops between them are copied. A `to` is taken as it is, even if it was computed from a `from`.
+ * ops between them are copied, with the TensorArrays that they use and all that depends on those.
+ * A `to` is taken as it is, even if it was computed from a `from`.
  * Errors: USP_EINVAL if no target depends on a `from`; those of usp_transform(). `out` is then all
  *         NULL. */
 USP_API usp_status usp_graph_replace(usp_list targets, const usp_replacement *replacements,

@@ -230,7 +230,7 @@ const usp_op usp_tensor_array_ops[] = {
     [STACK] = TAKE("stack"),
     [CONCAT] = TAKE("concat"),
     [NEW] = { .name = "tensor_array",
-              .flags = USP_OP_NO_GRAD,
+              .flags = USP_OP_NO_GRAD | USP_OP_MUTABLE,
               .shape = new_shape,
               .run = new_run,
               .unneeded = new_unneeded,

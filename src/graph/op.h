@@ -89,6 +89,9 @@ enum {
      * joined along one, and its `run` cannot fail. A chain may read or write the parts in place. */
     USP_OP_SPLITS = 8192,
     USP_OP_JOINS = 16384,
+    /* Output 0 is a handle to something that each execution makes anew, and that its users change.
+     * usp_graph_replace() gives its copies their own. */
+    USP_OP_MUTABLE = 32768,
 };
 
 /* Any function may be NULL. Messages give only the cause: the caller adds the node.

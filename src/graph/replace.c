@@ -61,21 +61,47 @@ static usp_status check_connected(const usp_subgraph *view, const usp_transforme
     return st;
 }
 
+/* Two versions would spoil each other's writes, reads and gradients in one array. But a replacement
+ * that may be an array's flow stands for writes to that very array, which must then be shared. */
+static usp_status view_to_copy(usp_list from, const usp_replacement *replacements, usp_list targets,
+                               usp_subgraph **out, usp_error *err)
+{
+    usp_graph *graph = NULL;
+    usp_buffer flows = { 0 };
+    usp_subgraph *shared = NULL;
+    usp_status st = usp_list_check("op", targets, &graph, err);
+    for (size_t i = 0; st == USP_OK && i < from.count; i++) {
+        usp_value *to = replacements[i].to;
+        if (to && to->node->graph == graph && to->type.dtype == USP_FLOAT32 && !to->type.rank &&
+            !usp_list_add(&flows, to))
+            st = usp_no_memory(err);
+    }
+    if (st == USP_OK && flows.size)
+        st = usp_subgraph_walk(usp_list_of(&flows), (usp_list){ 0 }, NULL, &shared, err);
+    if (st == USP_OK)
+        st = usp_subgraph_affected(from, targets, true, shared, out, err);
+    usp_subgraph_free(shared);
+    usp_buffer_clear(&flows);
+    return st;
+}
+
 usp_status usp_graph_replace(usp_list targets, const usp_replacement *replacements, size_t count,
                              usp_value **out, usp_error *err)
 {
-    if ((count && !replacements) || (targets.count && !out))
-        return usp_fail(err, USP_EINVAL, "the replacements or `out` are NULL");
+    if (targets.count && !out)
+        return usp_fail(err, USP_EINVAL, "`out` is NULL");
     usp_reroute *reroutes = calloc(count + 1, sizeof *reroutes);
     usp_value **from = calloc(count + 1, sizeof(usp_value *));
     usp_subgraph *view = NULL;
     usp_status st = reroutes && from ? USP_OK : usp_no_memory(err);
-    for (size_t i = 0; st == USP_OK && i < count; i++) {
+    if (count && !replacements)
+        st = usp_fail(err, USP_EINVAL, "the replacements are NULL");
+    for (size_t i = 0; st == USP_OK && replacements && i < count; i++) {
         from[i] = replacements[i].from;
         reroutes[i] = (usp_reroute){ .from = from[i], .to = replacements[i].to };
     }
     if (st == USP_OK)
-        st = usp_subgraph_between((usp_list){ from, count }, targets, &view, err);
+        st = view_to_copy((usp_list){ from, count }, replacements, targets, &view, err);
     if (st == USP_OK)
         st = usp_graph_check(view->graph, err);
 

@@ -269,24 +269,64 @@ usp_status usp_subgraph_needed(usp_list roots, usp_list fed, usp_subgraph **out,
     return publish(st, view, out, err);
 }
 
-static void keep_dependents(usp_subgraph *view, const marks *m)
+/* A loop's tape leads to the arrays that were made in it. */
+static bool is_mutable(const usp_node *node)
 {
-    size_t needed = view->count;
-    view->count = 0;
-    for (size_t i = 0; i < needed; i++) {
+    bool found = node->op->flags & USP_OP_MUTABLE;
+    for (size_t r = 0; r < USP_MOST_REGIONS && node->regions[r]; r++)
+        for (size_t id = node->regions[r]->first_id; id < node->regions[r]->end_id; id++)
+            found |= (node->graph->nodes[id]->op->flags & USP_OP_MUTABLE) != 0;
+    return found;
+}
+
+/* Returns whether it has reached a node for the first time. */
+static bool reach_arrays(const usp_node *user, const marks *m, const usp_subgraph *shared)
+{
+    bool more = false;
+    for (size_t i = 0; i < user->input_count; i++) {
+        const usp_value *handle = user->inputs[i];
+        uint8_t *mark = mark_of(m, handle->node->outputs);
+        if (!usp_is_tensor(handle) && !(*mark & REACHED) && is_mutable(handle->node) &&
+            !usp_subgraph_has(shared, handle)) {
+            *mark |= REACHED;
+            more = true;
+        }
+    }
+    return more;
+}
+
+static void mark_dependents(const usp_subgraph *view, const marks *m)
+{
+    for (size_t i = 0; i < view->count; i++) {
         const usp_node *node = view->ops[i]->node;
         bool depends = false;
         for (size_t j = 0; j < node->input_count + node->control_count; j++)
             depends |= (j < node->input_count && (*mark_of(m, node->inputs[j]) & FED)) ||
                        (*mark_of(m, node->inputs[j]->node->outputs) & REACHED);
-        if (depends) {
+        if (depends)
             *mark_of(m, node->outputs) |= REACHED;
-            view->ops[view->count++] = view->ops[i];
-        }
     }
 }
 
-usp_status usp_subgraph_between(usp_list from, usp_list roots, usp_subgraph **out, usp_error *err)
+static void keep_dependents(usp_subgraph *view, const marks *m, bool with_arrays,
+                            const usp_subgraph *shared)
+{
+    size_t needed = view->count;
+    for (bool more = true; more;) {
+        mark_dependents(view, m);
+        more = false;
+        for (size_t i = needed; with_arrays && i-- > 0;)
+            if (*mark_of(m, view->ops[i]) & REACHED)
+                more |= reach_arrays(view->ops[i]->node, m, shared);
+    }
+    view->count = 0;
+    for (size_t i = 0; i < needed; i++)
+        if (*mark_of(m, view->ops[i]) & REACHED)
+            view->ops[view->count++] = view->ops[i];
+}
+
+usp_status usp_subgraph_affected(usp_list from, usp_list roots, bool with_arrays,
+                                 const usp_subgraph *shared, usp_subgraph **out, usp_error *err)
 {
     usp_subgraph *view = NULL;
     usp_status st = usp_subgraph_walk(roots, from, NULL, &view, err);
@@ -294,14 +334,19 @@ usp_status usp_subgraph_between(usp_list from, usp_list roots, usp_subgraph **ou
         marks m;
         pthread_mutex_lock(&view->graph->lock);
         st = marks_new(view->graph, &m, err);
-        pthread_mutex_unlock(&view->graph->lock);
         if (st == USP_OK) {
             mark_fed(&m, from);
-            keep_dependents(view, &m);
+            keep_dependents(view, &m, with_arrays, shared);
         }
+        pthread_mutex_unlock(&view->graph->lock);
         marks_free(&m);
     }
     return publish(st, view, out, err);
+}
+
+usp_status usp_subgraph_between(usp_list from, usp_list roots, usp_subgraph **out, usp_error *err)
+{
+    return usp_subgraph_affected(from, roots, false, NULL, out, err);
 }
 
 usp_status usp_subgraph_filter(const usp_subgraph *view, const usp_matcher *matcher,

@@ -28,6 +28,11 @@ typedef bool usp_edge_test(const usp_node *node, size_t input);
 usp_status usp_subgraph_walk(usp_list roots, usp_list fed, usp_edge_test *ignores,
                              usp_subgraph **out, usp_error *err);
 
+/* usp_subgraph_between(). `with_arrays` adds the USP_OP_MUTABLE nodes that its ops use, but for
+ * those in `shared`, which may be NULL, and then what depends on them. */
+usp_status usp_subgraph_affected(usp_list from, usp_list roots, bool with_arrays,
+                                 const usp_subgraph *shared, usp_subgraph **out, usp_error *err);
+
 /* Appends to `inputs` those of the node that it needs, and to `owners` its own and those of the
  * nodes in its regions. Either may be NULL. With `ignores`, what a region captures is needed only
  * if its results need that. */

@@ -45,6 +45,7 @@ tests_graph_test_memory_LDFLAGS = -Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc
 
 check_PROGRAMS += tests/graph/test_editor
 tests_graph_test_editor_LDADD = $(GRAPH_TEST_LIBS)
+EXTRA_DIST += tests/graph/editor.json
 
 check_PROGRAMS += tests/graph/test_optimise
 tests_graph_test_optimise_SOURCES = tests/graph/test_optimise.c \

@@ -1,4 +1,4 @@
-/* The matcher, views, transforms and the export. The first cases are TensorFlow 1.14's results. */
+/* The matcher, views, transforms and the export. record_editor.py took TensorFlow's results. */
 #include <stdio.h>
 #include <unspool/control.h>
 #include <unspool/editor.h>
@@ -6,7 +6,7 @@
 #include <unspool/optimizers.h>
 #include <unspool/tensor_array.h>
 
-#include "tests/graph/fixture.h"
+#include "tests/graph/recorded.h"
 
 #define S USP_SHAPE
 #define ANY_OP \
@@ -118,6 +118,16 @@ static bool fits(usp_value *op, usp_matcher matcher)
 
 #define FITS(op, ...) fits(op, (usp_matcher){ __VA_ARGS__ })
 
+#define assert_verdict(name, op, ...) \
+    assert_int_equal(FITS(op, __VA_ARGS__), number_at(recorded("fits/" name), 0))
+
+static void assert_names(usp_list values, const char *name)
+{
+    char text[512];
+    snprintf(text, sizeof text, "%s|", names(values));
+    assert_string_equal(text, joined(recorded(name)));
+}
+
 static bool has_inputs(usp_value *op, void *count)
 {
     return usp_op_inputs(op).count == *(size_t *)count;
@@ -127,24 +137,29 @@ static void a_matcher_tests_an_op_and_its_neighbours(void **state)
 {
     (void)state;
     assert_true(FITS(c, 0) && FITS(c, .op = c) && !FITS(c, .op = d));
-    assert_true(FITS(usp_named("layer/bias", real(0)), .name = "r/b") && !FITS(c, .name = "^d$"));
+    assert_verdict("part of a name", usp_named("layer/bias", real(0)), .name = "r/b");
+    assert_verdict("another name", c, .name = "^d$");
     assert_true(FITS(c, .type = "add") && !FITS(c, .type = "ad") && !FITS(c, .type = "addn"));
     assert_true(FITS(c, .test = has_inputs, .context = &(size_t){ 2 }));
     assert_false(FITS(a, .test = has_inputs, .context = &(size_t){ 2 }));
 
-    assert_true(FITS(c, .inputs = USP_MATCHERS(NAMED("^a$"), NAMED("^b$"))));
-    assert_true(FITS(c, .inputs = USP_MATCHERS(ANY_OP, { .op = b })));
-    assert_false(FITS(c, .inputs = USP_MATCHERS(NAMED("^b$"), NAMED("^a$"))));
-    assert_false(FITS(c, .inputs = USP_MATCHERS(NAMED("^a$"))));
-    assert_true(FITS(
-        d, .inputs = USP_MATCHERS({ .inputs = USP_MATCHERS(NAMED("a"), NAMED("b")) }, NAMED("b")),
-        .control_inputs = USP_MATCHERS(NAMED("n"))));
-    assert_true(FITS(c, .control_inputs = USP_NO_OPS) && !FITS(d, .control_inputs = USP_NO_OPS));
+    assert_verdict("inputs", c, .inputs = USP_MATCHERS(NAMED("^a$"), NAMED("^b$")));
+    assert_verdict("any input", c, .inputs = USP_MATCHERS(ANY_OP, { .op = b }));
+    assert_verdict("inputs swapped", c, .inputs = USP_MATCHERS(NAMED("^b$"), NAMED("^a$")));
+    assert_verdict("too few inputs", c, .inputs = USP_MATCHERS(NAMED("^a$")));
+    assert_verdict("nested", d,
+                   .inputs =
+                       USP_MATCHERS({ .inputs = USP_MATCHERS(NAMED("a"), NAMED("b")) }, NAMED("b")),
+                   .control_inputs = USP_MATCHERS(NAMED("n")));
+    assert_verdict("no controls of c", c, .control_inputs = USP_NO_OPS);
+    assert_verdict("no controls of d", d, .control_inputs = USP_NO_OPS);
 
-    assert_true(FITS(b, .outputs = &USP_MATCHERS(NAMED("c"), NAMED("d")), .output_count = 1));
-    assert_false(FITS(b, .outputs = &USP_MATCHERS(NAMED("d"), NAMED("c")), .output_count = 1));
-    assert_false(FITS(b, .outputs = &USP_MATCHERS(NAMED("c")), .output_count = 1));
-    assert_true(FITS(d, .outputs = &USP_NO_OPS, .output_count = 1));
+    assert_verdict("readers", b, .outputs = &USP_MATCHERS(NAMED("c"), NAMED("d")),
+                   .output_count = 1);
+    assert_verdict("readers swapped", b, .outputs = &USP_MATCHERS(NAMED("d"), NAMED("c")),
+                   .output_count = 1);
+    assert_verdict("too few readers", b, .outputs = &USP_MATCHERS(NAMED("c")), .output_count = 1);
+    assert_verdict("no readers", d, .outputs = &USP_NO_OPS, .output_count = 1);
     usp_value *parts[2];
     usp_split(usp_placeholder(graph, "x", USP_INT8, S(2)), 0, 2, parts);
     usp_add(parts[1], parts[1]);
@@ -173,9 +188,9 @@ static void a_wrong_matcher_is_refused(void **state)
 static void a_view_knows_its_border(void **state)
 {
     (void)state;
-    assert_string_equal(names(usp_subgraph_ops(view)), "c d");
-    assert_string_equal(names(usp_subgraph_inputs(view)), "a b");
-    assert_string_equal(names(usp_subgraph_outputs(view)), "d");
+    assert_names(usp_subgraph_ops(view), "view/ops");
+    assert_names(usp_subgraph_inputs(view), "view/inputs");
+    assert_names(usp_subgraph_outputs(view), "view/outputs");
     assert_true(usp_subgraph_has(view, c) && !usp_subgraph_has(view, n));
 
     usp_subgraph *other;
@@ -204,23 +219,23 @@ static void copies_get_scopes_and_placeholders(void **state)
     (void)state;
     assert_ok(usp_subgraph_copy(view, NULL, "k", &info, &test_err));
     usp_value *new_c = usp_transformed(info, c), *new_d = usp_transformed(info, d);
-    assert_string_equal(names(USP_LIST(new_c, new_d)), "k/c k/d");
-    assert_string_equal(names(usp_op_inputs(new_c)), "k/geph__a_0 k/geph__b_0");
-    assert_string_equal(names(usp_op_inputs(new_d)), "k/c k/geph__b_0_1");
-    assert_string_equal(names(usp_op_control_inputs(new_d)), "n");
+    assert_names(USP_LIST(new_c, new_d), "copy/ops");
+    assert_names(usp_op_inputs(new_c), "copy/inputs of c");
+    assert_names(usp_op_inputs(new_d), "copy/inputs of d");
+    assert_names(usp_op_control_inputs(new_d), "copy/controls of d");
     assert_null(usp_transformed(info, a));
     feed(usp_graph_find(graph, "k/geph__a_0"), TENSOR(USP_FLOAT32, USP_SCALAR, 3));
     feed(usp_graph_find(graph, "k/geph__b_0"), TENSOR(USP_FLOAT32, USP_SCALAR, 4));
     feed(usp_graph_find(graph, "k/geph__b_0_1"), TENSOR(USP_FLOAT32, USP_SCALAR, 5));
-    assert_value(new_d, "float32[]", 35);
+    assert_recorded(new_d, "copy/d");
 
     assert_ok(transform((usp_transformer){ .dst_scope = "k" }));
-    assert_string_equal(usp_value_name(usp_transformed(info, c)), "k_1/c");
+    assert_names(USP_LIST(usp_transformed(info, c)), "copy/again");
     for (int i = 1; i < 12; i++) {
-        char name[16];
-        snprintf(name, sizeof name, "c_%d", i);
+        char name[24];
+        snprintf(name, sizeof name, "copy/c_%d", i);
         assert_ok(transform((usp_transformer){ 0 }));
-        assert_string_equal(usp_value_name(usp_transformed(info, c)), name);
+        assert_names(USP_LIST(usp_transformed(info, c)), name);
     }
     assert_fails(transform((usp_transformer){ .src_scope = "k" }), USP_EINVAL,
                  "'c' is not in the scope 'k'");
@@ -242,7 +257,7 @@ static void a_control_edge_is_copied_kept_or_dropped(void **state)
     assert_ok(transform((usp_transformer){ .control_handler = never_keep }));
     assert_int_equal(usp_op_control_inputs(usp_transformed(info, d)).count, 0);
     assert_ok(transform((usp_transformer){ .into = other }));
-    assert_int_equal(usp_op_control_inputs(usp_transformed(info, d)).count, 0);
+    assert_names(usp_op_control_inputs(usp_transformed(info, d)), "copy/controls elsewhere");
     usp_graph_free(other);
     view_needs(USP_LIST(d));
     assert_ok(transform((usp_transformer){ .control_handler = never_keep }));
@@ -297,13 +312,19 @@ static void graph_replace_copies_what_lies_between(void **state)
     usp_value *out[3];
     assert_ok(
         usp_graph_replace(USP_LIST(d, b, a), &(usp_replacement){ a, real(10) }, 1, out, &test_err));
-    assert_value(out[0], "float32[]", 24);
+    assert_recorded(out[0], "replace/targets/0");
+    assert_recorded(out[1], "replace/targets/1");
     assert_ptr_equal(out[1], b);
     assert_value(out[2], "float32[]", 10);
-    assert_value(d, "float32[]", 6);
+    assert_recorded(d, "replace/original");
     assert_ptr_equal(usp_op_inputs(out[0]).items[1], b);
     assert_ok(replace(d, a, d, out)); /* unrolls it once */
-    assert_value(out[0], "float32[]", 16);
+    assert_recorded(out[0], "replace/by the target");
+    assert_ok(usp_graph_replace(USP_LIST(d), (usp_replacement[]){ { a, b }, { b, a } }, 2, out,
+                                &test_err));
+    assert_recorded(out[0], "replace/swap");
+    assert_fails(usp_graph_replace(USP_LIST(d), NULL, 1, out, &test_err), USP_EINVAL, "NULL");
+    assert_null(out[0]);
 
     assert_fails(replace(c, d, a, out), USP_EINVAL, "no target depends on 'd'");
     assert_null(out[0]);
@@ -501,6 +522,57 @@ static void loops_and_their_gradients_are_copied(void **state)
     assert_value(dw, "float32[]", 6);
 }
 
+static usp_value *whole(int number)
+{
+    return usp_scalar(graph, USP_INT32, number);
+}
+
+static usp_value *through_array(usp_value *x)
+{
+    usp_tensor_array array = usp_tensor_array_new(whole(1), USP_FLOAT32, USP_SCALAR, 0);
+    return usp_tensor_array_read(usp_tensor_array_write(array, whole(0), x), whole(0));
+}
+
+static void pass_through_array(void *context, usp_list in, usp_value **out)
+{
+    (void)context;
+    out[0] = usp_add(in.items[0], whole(1));
+    out[1] = through_array(in.items[1]);
+}
+
+/* Fetches `y` together with what it is when b is 10. */
+static void assert_both(usp_value *y, double before, double after)
+{
+    usp_value *other;
+    assert_ok(replace(y, b, real(10), &other));
+    assert_ok(FETCH(y, other));
+    assert_tensor(&results[0], "float32[]", before);
+    assert_tensor(&results[1], "float32[]", after);
+}
+
+static void a_replaced_version_has_its_own_arrays(void **state)
+{
+    (void)state;
+    usp_value *da, *out[2];
+    usp_gradients(usp_mul(through_array(a), b), USP_LIST(a), &da);
+    assert_both(da, 2, 10);
+    assert_both(through_array(b), 2, 10);
+    usp_while_loop(below_three, pass_through_array, NULL, USP_LIST(whole(0), a), out);
+    usp_gradients(usp_mul(out[1], b), USP_LIST(a), &da);
+    assert_both(da, 2, 10);
+
+    /* Only one of two reads leads to b. */
+    usp_tensor_array empty = usp_tensor_array_new(whole(1), USP_FLOAT32, USP_SCALAR, 0);
+    usp_tensor_array full = usp_tensor_array_write(empty, whole(0), a);
+    usp_value *first = usp_tensor_array_read(full, whole(0));
+    usp_gradients(usp_add(usp_mul(first, b), usp_tensor_array_read(full, whole(0))), USP_LIST(a),
+                  &da);
+    assert_both(da, 3, 11);
+
+    assert_ok(replace(first, full.flow, usp_tensor_array_write(empty, whole(0), b).flow, out));
+    assert_value(out[0], "float32[]", 2);
+}
+
 static void an_export_has_no_dropout(void **state)
 {
     (void)state;
@@ -546,7 +618,9 @@ int main(void)
         editor_test(a_graph_keeps_one_node_for_a_stream),
         editor_test(a_graph_keeps_one_store_of_handles),
         editor_test(loops_and_their_gradients_are_copied),
+        editor_test(a_replaced_version_has_its_own_arrays),
         editor_test(an_export_has_no_dropout),
     };
+    recorded_load("tests/graph/editor.json");
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
