@@ -3,6 +3,7 @@
 #include <unspool/control.h>
 #include <unspool/editor.h>
 #include <unspool/handles.h>
+#include <unspool/input_ops.h>
 #include <unspool/optimizers.h>
 #include <unspool/tensor_array.h>
 
@@ -427,6 +428,34 @@ static void a_graph_keeps_one_node_for_a_stream(void **state)
     usp_saver_free(saver);
 }
 
+static void a_queue_is_shared_unless_it_is_in_the_view(void **state)
+{
+    (void)state;
+    const usp_queue_options options = { sizeof options, .capacity = 4,
+                                        .components = &(usp_component){ .dtype = USP_FLOAT32 },
+                                        .component_count = 1 };
+    usp_value *queue = usp_graph_queue(graph, &options), *put = usp_enqueue(queue, USP_LIST(c));
+    usp_value *taken = usp_dequeue(queue), *other;
+    assert_ok(replace(put, a, real(10), &other));
+    assert_ok(RUN(put, other));
+    assert_value(taken, "float32[]", 3);
+    assert_fails(replace(taken, queue, usp_graph_queue(graph, &options), &other), USP_EINVAL,
+                 "no target depends");
+
+    view_needs(USP_LIST(put, taken));
+    assert_ok(transform((usp_transformer){ 0 }));
+    assert_fails(FETCH(usp_transformed(info, taken)), USP_ETIMEOUT, "timed out");
+    assert_value(taken, "float32[]", 12);
+
+    usp_graph *second = new_graph();
+    assert_ok(transform((usp_transformer){ .into = second }));
+    put = usp_transformed(info, put);
+    taken = usp_transformed(info, taken);
+    move_to(second);
+    assert_ok(RUN(put));
+    assert_value(taken, "float32[]", 3);
+}
+
 static void a_graph_keeps_one_store_of_handles(void **state)
 {
     (void)state;
@@ -540,6 +569,12 @@ static void pass_through_array(void *context, usp_list in, usp_value **out)
     out[1] = through_array(in.items[1]);
 }
 
+static void times_b(void *context, usp_list in, usp_value **out)
+{
+    (void)context;
+    out[0] = usp_mul(in.items[0], b);
+}
+
 /* Fetches `y` together with what it is when b is 10. */
 static void assert_both(usp_value *y, double before, double after)
 {
@@ -560,6 +595,10 @@ static void a_replaced_version_has_its_own_arrays(void **state)
     usp_while_loop(below_three, pass_through_array, NULL, USP_LIST(whole(0), a), out);
     usp_gradients(usp_mul(out[1], b), USP_LIST(a), &da);
     assert_both(da, 2, 10);
+
+    usp_map_fn(times_b, NULL, USP_LIST(usp_stack(USP_LIST(a, a), 0)), 1, out);
+    usp_gradients(usp_reduce_sum(out[0], 0), USP_LIST(a), &da);
+    assert_both(da, 4, 20);
 
     /* Only one of two reads leads to b. */
     usp_tensor_array empty = usp_tensor_array_new(whole(1), USP_FLOAT32, USP_SCALAR, 0);
@@ -616,6 +655,7 @@ int main(void)
         editor_test(edits_reorder_ops_and_a_cycle_is_named),
         editor_test(a_copy_trains_after_its_source_is_gone),
         editor_test(a_graph_keeps_one_node_for_a_stream),
+        editor_test(a_queue_is_shared_unless_it_is_in_the_view),
         editor_test(a_graph_keeps_one_store_of_handles),
         editor_test(loops_and_their_gradients_are_copied),
         editor_test(a_replaced_version_has_its_own_arrays),
