@@ -2,7 +2,7 @@ libstream_la_SOURCES += \
 	readers/cut_plain.c readers/cutter.c readers/cutter.h \
 	readers/flat.c readers/flat.h readers/split_flat.c \
 	readers/json_field.c readers/json_field.h \
-	readers/records.c readers/records.h \
+	readers/record_steps.c readers/records.c readers/records.h \
 	readers/scan.c readers/scan.h \
 	readers/split_job.h readers/split_lines.c \
 	readers/view.c readers/view.h

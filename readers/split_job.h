@@ -19,6 +19,13 @@ typedef struct usp_split_job {
     usp_json_finder *find_field;
 } usp_split_job;
 
+/* Comes before a chunk's first record. False when out of memory. */
+bool usp_begin_steps(const usp_split_job *work);
+
+/* Appends a record's steps and says where they are, or sets its fault, or both if it is mended. */
+void usp_record_steps(const usp_split_job *work, uint8_t *text, size_t size, usp_span *record,
+                      usp_fault *fault);
+
 /* Lists a record that starts at `begin`, on `line`, and its fault if it has one. */
 static inline bool usp_split_add(const usp_split_job *work, usp_span record, uint32_t begin,
                                  size_t line, usp_fault fault)
