@@ -41,8 +41,8 @@ tidy() {
 # sanitizers see its real paths.
 lint_tidy() {
     local status=0
-    tidy 75000 ! -path './tests/*' || status=1
-    tidy 25000 -path './tests/*' || status=1
+    tidy 40000 ! -path './tests/*' || status=1
+    tidy 10000 -path './tests/*' || status=1
     return "$status"
 }
 

@@ -545,17 +545,16 @@ static void each_branch_costs_only_its_own_nodes(void **state)
     assert_in_range(planned[1], 0, 5 * planned[0]);
 }
 
-static usp_status build_and_run(void)
+static usp_status build_and_run(usp_value *(*model)(void))
 {
     usp_value *dw = NULL;
-    usp_gradients(usp_add(usp_add(rnn(), nested()), mapped()), USP_LIST(w), &dw);
+    usp_gradients(model(), USP_LIST(w), &dw);
     usp_status st = usp_graph_check(graph, &test_err);
     return st == USP_OK ? FETCH(dw) : st;
 }
 
-static void any_allocation_may_fail(void **state)
+static void fail_each_allocation(void **state, usp_value *(*model)(void))
 {
-    (void)state;
     usp_status st = USP_ENOMEM;
     for (size_t at = 1; st != USP_OK; at += case_stride) {
         graph_teardown(state);
@@ -563,11 +562,18 @@ static void any_allocation_may_fail(void **state)
         load(true);
         allocations = 0;
         fail_at = at;
-        st = build_and_run();
+        st = build_and_run(model);
         fail_at = 0;
         if (allocations >= at)
             assert_fails(st, USP_ENOMEM, "");
     }
+}
+
+static void any_allocation_may_fail(void **state)
+{
+    fail_each_allocation(state, rnn);
+    fail_each_allocation(state, nested);
+    fail_each_allocation(state, mapped);
 }
 
 static void every_row_is_tested(void **state)
