@@ -9,13 +9,6 @@
 
 #define CLIP_EPSILON 1e-6
 
-static usp_value *out_of_memory(usp_graph *graph, const char *what)
-{
-    usp_error err;
-    usp_no_memory(&err);
-    return usp_graph_fail(graph, what, &err);
-}
-
 static usp_graph *graph_of(usp_list values, usp_value *other)
 {
     for (size_t i = 0; values.items && i < values.count; i++)
@@ -64,7 +57,7 @@ static bool check_variables(usp_graph *graph, const char *what, usp_list variabl
     bool *seen = calloc(graph->node_count + 1, sizeof *seen), ok = seen != NULL;
     pthread_mutex_unlock(&graph->lock);
     if (!seen)
-        out_of_memory(graph, what);
+        usp_graph_no_memory(graph, what);
     for (size_t i = 0; ok && i < variables.count; i++) {
         const usp_value *variable = variables.items[i];
         const char *fault = variable ? fault_of(graph, variable, seen) : NULL;
@@ -119,7 +112,7 @@ usp_value *usp_sgd(usp_list variables, usp_list gradients, usp_value *rate)
         return NULL;
     usp_value **updates = calloc(variables.count, sizeof(usp_value *));
     if (!updates)
-        return out_of_memory(graph, "sgd");
+        return usp_graph_no_memory(graph, "sgd");
     for (size_t i = 0; i < variables.count; i++) {
         parts g = parts_of(graph, gradients.items[i], false);
         usp_value *inputs[] = { usp_reference(variables.items[i]), rate, g.scale, g.values, g.ids };
@@ -136,7 +129,7 @@ static usp_value *state_variable(usp_graph *graph, const char *prefix, const usp
 {
     char *name = NULL;
     if (asprintf(&name, "%s/%s%s", prefix, like ? like->node->name : "", suffix) < 0)
-        return out_of_memory(graph, prefix);
+        return usp_graph_no_memory(graph, prefix);
     usp_shape shape = USP_SCALAR;
     for (; like && shape.rank < like->type.rank; shape.rank++)
         shape.sizes[shape.rank] = like->type.shape[shape.rank];
@@ -166,7 +159,7 @@ usp_value *usp_adam(const char *name, usp_list variables, usp_list gradients, us
     if (!state || !updates) {
         free(state);
         free(updates);
-        return out_of_memory(graph, "adam");
+        return usp_graph_no_memory(graph, "adam");
     }
     usp_value **resets = updates + count;
     state[0] = state_variable(graph, name, NULL, "step");
@@ -218,7 +211,7 @@ usp_value *usp_ftrl(const char *name, usp_list variables, usp_list gradients, us
     if (!state || !updates) {
         free(state);
         free(updates);
-        return out_of_memory(graph, "ftrl");
+        return usp_graph_no_memory(graph, "ftrl");
     }
     usp_value **resets = updates + count;
     usp_leader leader = { options.l1, options.l2, options.power };

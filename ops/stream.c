@@ -290,13 +290,6 @@ const usp_op usp_stream_ops[] = {
     { 0 },
 };
 
-static usp_value *out_of_memory(usp_graph *graph, const usp_op *op)
-{
-    usp_error err;
-    usp_no_memory(&err);
-    return usp_graph_fail(graph, op->name, &err);
-}
-
 static usp_value *find_or_add_batch(usp_graph *graph, const stream *source)
 {
     const usp_op *op = &usp_stream_ops[NEXT_BATCH];
@@ -309,7 +302,7 @@ static usp_value *find_or_add_batch(usp_graph *graph, const stream *source)
     size_t states = layout_of(source)->state_count;
     stream *s = calloc(1, sizeof *s + states * sizeof *s->saved);
     if (!s)
-        return out_of_memory(graph, op);
+        return usp_graph_no_memory(graph, op->name);
     s->saver = source->saver;
     s->pipeline = source->pipeline;
     s->state_count = states;

@@ -42,9 +42,9 @@ usp_status usp_carry_on(usp_call *call, usp_frame *body, size_t count, usp_error
 usp_status usp_unwind_shape(const usp_call *call, usp_error *err);
 usp_status usp_unwind_run(usp_call *call, usp_error *err);
 
-/* Its inputs are the tape, and then the starting value of each output. The outputs are those that go
- * from one iteration to the next, and then for each region those that its results are joined to along
- * the first axis, and those that they are added to. */
+/* Its inputs are the tape, and then the starting value of each output. The outputs are those that
+ * go from one iteration to the next, and then for each region those that its results are joined to
+ * along the first axis, and those that they are added to. */
 typedef struct usp_unwinding {
     size_t carried, joined[USP_MOST_REGIONS];
 } usp_unwinding;

@@ -5,6 +5,7 @@ import json
 import os
 import random
 import re
+import struct
 import subprocess
 import time
 from pathlib import Path
@@ -80,6 +81,20 @@ def compress(data, codec):
     blocks = ["-B4"] if codec == "lz4" else []
     tool = subprocess.run([codec, "-c", "-1", *blocks], input=data, capture_output=True, check=True)
     return tool.stdout
+
+
+def tfrecord(payload):
+    def masked(data):
+        crc = 0xFFFFFFFF
+        for byte in data:
+            crc ^= byte
+            for _ in range(8):
+                crc = crc >> 1 ^ 0x82F63B78 * (crc & 1)
+        crc ^= 0xFFFFFFFF
+        return struct.pack("<I", ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF)
+
+    length = struct.pack("<Q", len(payload))
+    return length + masked(length) + payload + masked(payload)
 
 
 def write(path, data, codec="plain"):

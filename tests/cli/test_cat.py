@@ -7,32 +7,17 @@ import pty
 import random
 import resource
 import signal
-import struct
 import time
 from pathlib import Path
 
 import pytest
-from harness import CODECS, compress, fails, parse, prose, run, wait_until, write
+from harness import CODECS, compress, fails, parse, prose, run, tfrecord, wait_until, write
 
 JOB = ["--state", "state", "-o", "out"]
 
 
 def cat(*args, **more):
     return run("cat", *args, **more).stdout
-
-
-def tfrecord(payload):
-    def masked(data):
-        crc = 0xFFFFFFFF
-        for byte in data:
-            crc ^= byte
-            for _ in range(8):
-                crc = crc >> 1 ^ 0x82F63B78 * (crc & 1)
-        crc ^= 0xFFFFFFFF
-        return struct.pack("<I", ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF)
-
-    length = struct.pack("<Q", len(payload))
-    return length + masked(length) + payload + masked(payload)
 
 
 @pytest.mark.parametrize("codec", CODECS)

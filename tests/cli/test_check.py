@@ -8,7 +8,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from harness import CODECS, PATIENCE, PROGRAM, batches, compress, fails, prose, run, write
+from harness import CODECS, PATIENCE, PROGRAM, batches, compress, fails, prose, run, tfrecord, write
 
 pytestmark = pytest.mark.kernels
 
@@ -201,23 +201,9 @@ def test_names_and_text_cannot_steer_a_terminal():
     assert report["lengths"]["longest_at"] == {"file": names[0], "line": 1, "offset": None}
 
 
-def frame(payload):
-    def masked(data):
-        crc = 0xFFFFFFFF
-        for byte in data:
-            crc ^= byte
-            for _ in range(8):
-                crc = crc >> 1 ^ 0x82F63B78 * (crc & 1)
-        crc ^= 0xFFFFFFFF
-        return struct.pack("<I", ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF)
-
-    size = struct.pack("<Q", len(payload))
-    return size + masked(size) + payload + masked(payload)
-
-
 @pytest.mark.parametrize("threads", [1, 3])
 def test_tfrecord_files_are_verified_and_measured(threads):
-    good = frame(b"") + frame(b"abc") + frame(b"x" * 9)
+    good = tfrecord(b"") + tfrecord(b"abc") + tfrecord(b"x" * 9)
     write("d/1", good.replace(b"abc", b"abd"))
     write("d/2", good, "gzip")
     write("d/3", good[:-1])

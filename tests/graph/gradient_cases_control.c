@@ -7,7 +7,8 @@
 
 #define S USP_SHAPE
 #define INT(number) usp_scalar(graph, USP_INT32, number)
-#define INTS(...) usp_constant(graph, TENSOR(USP_INT32, S(USP_COUNT_OF(int, __VA_ARGS__)), __VA_ARGS__))
+#define INTS(...) \
+    usp_constant(graph, TENSOR(USP_INT32, S(USP_COUNT_OF(int, __VA_ARGS__)), __VA_ARGS__))
 #define BODY(name) static void name(void *context, usp_list in, usp_value **out)
 #define X(i) (((usp_value **)context)[i])
 #define IN(i) (in.items[i])
@@ -57,7 +58,8 @@ BODY(grow)
 static usp_value *grow_case(usp_value **x)
 {
     usp_value *out[2];
-    usp_while_loop(thrice, grow, x, USP_LIST(INT(0), usp_with_shape(x[0], S(USP_ANY, USP_ANY))), out);
+    usp_while_loop(thrice, grow, x, USP_LIST(INT(0), usp_with_shape(x[0], S(USP_ANY, USP_ANY))),
+                   out);
     return out[1];
 }
 
@@ -103,14 +105,16 @@ static usp_value *nested_case(usp_value **x)
 
 static usp_tensor_array array_of(int size, int rank, unsigned flags)
 {
-    return usp_tensor_array_new(INT(size), USP_FLOAT64, (usp_shape){ rank, { USP_ANY, USP_ANY } }, flags);
+    return usp_tensor_array_new(INT(size), USP_FLOAT64, (usp_shape){ rank, { USP_ANY, USP_ANY } },
+                                flags);
 }
 
 static usp_value *write_case(usp_value **x)
 {
     usp_tensor_array a = usp_tensor_array_write(array_of(3, 1, 0), INT(2), x[0]);
     usp_value *first = usp_tensor_array_read(a, INT(2));
-    a = usp_tensor_array_write(usp_tensor_array_write(a, INT(0), usp_mul(first, x[1])), INT(1), x[1]);
+    a = usp_tensor_array_write(usp_tensor_array_write(a, INT(0), usp_mul(first, x[1])), INT(1),
+                               x[1]);
     return usp_mul(usp_tensor_array_read(a, INT(0)), usp_tensor_array_read(a, INT(2)));
 }
 
@@ -128,7 +132,8 @@ static usp_value *unstack_case(usp_value **x)
 
 static usp_value *split_case(usp_value **x)
 {
-    usp_tensor_array a = usp_tensor_array_split(array_of(0, 2, USP_DYNAMIC_SIZE), x[0], INTS(2, 0, 1));
+    usp_tensor_array a =
+        usp_tensor_array_split(array_of(0, 2, USP_DYNAMIC_SIZE), x[0], INTS(2, 0, 1));
     return usp_tensor_array_concat(usp_tensor_array_write(a, INT(3), x[1]));
 }
 
