@@ -36,6 +36,7 @@ include pipeline/local.mk
 include ingest/local.mk
 include src/graph/local.mk
 include ops/local.mk
+include ops/probability/local.mk
 include learn/local.mk
 include cli/local.mk
 include python/local.mk
