@@ -14,6 +14,8 @@ extern const usp_op usp_activation_ops[], usp_arithmetic_ops[], usp_array_ops[],
 extern const usp_op usp_handle_ops[], usp_queue_ops[], usp_reader_ops[];
 extern const usp_op usp_classifier_ops[];
 extern const usp_op usp_summary_ops[];
+extern const usp_op usp_bernoulli_ops[], usp_domain_ops[], usp_pointwise_ops[], usp_quantized_ops[],
+    usp_size_list_ops[];
 extern const usp_op usp_control_ops[], usp_tensor_array_ops[];
 extern const usp_op usp_densify_ops[], usp_insert_ops[], usp_parse_ops[];
 extern const usp_op usp_dropout_ops[], usp_gradient_ops[], usp_math_ops[], usp_reduce_ops[],

@@ -45,6 +45,7 @@ libgraph_la_SOURCES += \
 	ops/piecewise.c \
 	ops/segments.c \
 	ops/session_tensor.c \
+	ops/size_lists.c \
 	ops/sizes.c ops/sizes.h \
 	ops/softmax.c \
 	ops/stack.c \

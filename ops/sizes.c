@@ -20,8 +20,7 @@ static const usp_value *origin(const usp_value *value)
     return source ? origin(source) : value;
 }
 
-/* Element `i` of int32 or int64, if building can tell. */
-static bool known_integer(const usp_value *value, size_t i, int64_t *number)
+bool usp_known_integer(const usp_value *value, size_t i, int64_t *number)
 {
     value = origin(value);
     if (usp_is_stack(value) && value->type.rank == 1) {
@@ -34,14 +33,14 @@ static bool known_integer(const usp_value *value, size_t i, int64_t *number)
     else if (value->node->op == &usp_size_ops[SHAPE_OF])
         *number = value->node->inputs[0]->type.shape[i];
     else
-        return false;
+        return usp_listed_size(value, i, number);
     return constant || *number != USP_ANY;
 }
 
 static bool integer_at(const usp_call *call, size_t input, size_t i, int64_t *number)
 {
     if (!call->run)
-        return known_integer(call->node->inputs[input], i, number);
+        return usp_known_integer(call->node->inputs[input], i, number);
     *number = usp_id_at(call->in[input], i);
     return true;
 }

@@ -6,6 +6,7 @@
 #include <unspool/distributions.h>
 
 #include "ops/gradient.h"
+#include "ops/sizes.h"
 
 #define USP_FAMILY_LIMIT (USP_QUANTIZED + 1)
 
@@ -62,6 +63,7 @@ typedef struct usp_family_row {
     /* `x` has the parameters' dtype, and ends in axes that fit the event. A result need only
      * broadcast to its full shape. One of the second three, if NULL, is the exp of its logarithm.
      */
+    /* The tails are right for any `x`. Users get NaN outside a bounded `support`. */
     usp_function_of *log_prob, *log_cdf, *log_survival;
     usp_function_of *prob, *cdf, *survival;
 
@@ -101,12 +103,11 @@ static inline usp_value *usp_real(const usp_distribution *d, double number)
 usp_value *usp_demand(const usp_distribution *d, usp_value *x, usp_value *holds, usp_value *shown,
                       const char *name, const char *demand);
 
-/* The int64 sizes of `x` less its last `drop`, and those that two vectors of sizes broadcast to.
- * Building knows of the second what it knows of its arguments. */
-usp_value *usp_leading_sizes(usp_value *x, int drop);
-usp_value *usp_broadcast_sizes(usp_value *a, usp_value *b);
+/* The same for a domain, and only with USP_VALIDATE_ARGS. */
+usp_value *usp_in_domain(const usp_distribution *d, usp_value *x, const char *name,
+                         usp_domain domain);
 
-/* One vector of sizes and then another. */
-usp_value *usp_join_sizes(usp_value *a, usp_value *b);
+/* A copy that belongs to the graph. */
+usp_distribution *usp_distribution_keep(const usp_distribution *d);
 
 #endif

@@ -1,5 +1,11 @@
 pkginclude_HEADERS += include/unspool/distributions.h
-libgraph_la_SOURCES += ops/probability/distribution.h ops/probability/pointwise.h
+libgraph_la_SOURCES += \
+	ops/probability/bernoulli.c \
+	ops/probability/distribution.c ops/probability/distribution.h \
+	ops/probability/domains.c \
+	ops/probability/methods.c \
+	ops/probability/pointwise.c ops/probability/pointwise.h \
+	ops/probability/quantized.c
 
 # Special functions and tails.
 libgraph_la_SOURCES += ops/probability/special.c ops/probability/special.h ops/probability/tails.h

@@ -39,6 +39,7 @@ void usp_graph_free(usp_graph *graph)
         free(node);
     }
     usp_regions_free(graph);
+    usp_graph_free_kept(graph);
     free(graph->nodes);
     tdestroy(graph->names, free);
     pthread_mutex_destroy(&graph->lock);

@@ -8,7 +8,7 @@ libgraph_la_SOURCES = \
 	src/graph/backprop.c src/graph/backprop.h \
 	src/graph/dot.c \
 	src/graph/frame.c \
-	src/graph/graph.c \
+	src/graph/graph.c src/graph/kept.c \
 	src/graph/node.c src/graph/node.h \
 	src/graph/op.h \
 	src/graph/plan.c src/graph/plan.h \

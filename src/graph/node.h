@@ -39,6 +39,7 @@ struct usp_graph {
     size_t node_capacity;
     void *names; /* a tsearch tree */
     usp_region *regions;
+    struct usp_kept *kept;
     size_t gradient_number, gradient_depth; /* of the outermost usp_backprop(), from 1 */
     usp_error error;
 };
@@ -73,6 +74,12 @@ usp_value *usp_graph_fail(usp_graph *graph, const char *what, const usp_error *c
 usp_value *usp_graph_no_memory(usp_graph *graph, const char *what);
 usp_value *usp_graph_refuse(usp_graph *graph, const char *what, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
+
+/* Zeroed memory that lasts as long as the graph, or NULL as from a builder. The second gives those
+ * of one `kind`, which is any address: the newest for a NULL `previous`. Hold the lock for that. */
+void *usp_graph_keep(usp_graph *graph, const void *kind, size_t size);
+void *usp_graph_kept(usp_graph *graph, const void *kind, void *previous);
+void usp_graph_free_kept(usp_graph *graph);
 
 /* Makes `name`, or a fresh one if that is NULL, the node's name. Hold the lock. */
 usp_status usp_node_name(usp_node *node, const char *name, usp_error *err);

@@ -86,6 +86,9 @@ static bool has_own_program(const usp_op *family)
     for (const usp_op *const *other = recorded_families; *other; other++)
         if (*other == family)
             return true;
+    if (family == usp_bernoulli_ops || family == usp_domain_ops || family == usp_pointwise_ops ||
+        family == usp_quantized_ops || family == usp_size_list_ops)
+        return true;
     return family == usp_session_tensor_ops || is_input(family);
 }
 

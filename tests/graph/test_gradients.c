@@ -87,7 +87,12 @@ static void check_case(const gradient_case *c, bool sizes_known)
         check_input(c->row, loss, inputs[i], dx[i]);
 }
 
-static const gradient_case *const case_lists[] = { gradient_cases, control_gradient_cases, NULL };
+static const gradient_case *const case_lists[] = {
+    gradient_cases,
+    control_gradient_cases,
+    discrete_gradient_cases,
+    NULL,
+};
 
 static bool is_checked(const usp_op *op)
 {
