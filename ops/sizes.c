@@ -110,10 +110,10 @@ static usp_status size_of_run(usp_call *call, usp_error *err)
     return put_size(call, 0, (int64_t)usp_lines_of(call->in[0], usp_axis_of(call->node)).size, err);
 }
 
-/* Input 0's dtype with the sizes in input 1, none of which may be below `least`. */
-static usp_status wanted_type(const usp_call *call, int64_t least, usp_tensor *type, usp_error *err)
+usp_status usp_sizes_input(const usp_call *call, size_t input, int64_t least, usp_tensor *type,
+                           usp_error *err)
 {
-    const usp_tensor *sizes = call->in[1];
+    const usp_tensor *sizes = call->in[input];
     if (!usp_is_index(sizes->dtype) || sizes->rank != 1 || sizes->shape[0] == USP_ANY ||
         sizes->shape[0] > USP_MAX_RANK)
         return usp_fail(err, USP_EINVAL,
@@ -121,7 +121,7 @@ static usp_status wanted_type(const usp_call *call, int64_t least, usp_tensor *t
                         USP_MAX_RANK, usp_tensor_text(sizes).text);
     *type = (usp_tensor){ .dtype = call->in[0]->dtype, .rank = (int)sizes->shape[0] };
     for (int i = 0; i < type->rank; i++) {
-        if (!integer_at(call, 1, (size_t)i, &type->shape[i]))
+        if (!integer_at(call, input, (size_t)i, &type->shape[i]))
             type->shape[i] = USP_ANY;
         else if (type->shape[i] < least)
             return usp_fail(err, USP_EINVAL, "size %d is %" PRId64 ", less than 0", i,
@@ -133,7 +133,7 @@ static usp_status wanted_type(const usp_call *call, int64_t least, usp_tensor *t
 static usp_status reshape_to_shape(const usp_call *call, usp_error *err)
 {
     usp_tensor type;
-    usp_status st = wanted_type(call, USP_ANY, &type, err);
+    usp_status st = usp_sizes_input(call, 1, USP_ANY, &type, err);
     if (st != USP_OK)
         return st;
     int unknown = 0, empty = 0;
@@ -155,7 +155,7 @@ static usp_status broadcast_to_shape(const usp_call *call, usp_error *err)
 {
     const usp_tensor *x = call->in[0];
     usp_tensor type;
-    usp_status st = wanted_type(call, 0, &type, err);
+    usp_status st = usp_sizes_input(call, 1, 0, &type, err);
     if (st != USP_OK)
         return st;
     bool fits = x->rank <= type.rank;

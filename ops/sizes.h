@@ -10,6 +10,10 @@
 usp_status usp_size_input(const usp_call *call, size_t input, const char *what, int64_t *size,
                           usp_error *err);
 
+/* Input 0's dtype with the sizes in another input, none of which may be below `least`. */
+usp_status usp_sizes_input(const usp_call *call, size_t input, int64_t least, usp_tensor *type,
+                           usp_error *err);
+
 /* Such a `shape` ends with this. In a run, the type must fit the one that was built. */
 usp_status usp_settle(const usp_call *call, const usp_tensor *type, usp_error *err);
 

@@ -1,6 +1,7 @@
 /* Samplers. The parameters are floats of one dtype that broadcast to draw.sizes, the result's
  * shape. An element is a function of the key, its place and its own parameters, and is NaN if those
- * are outside their domain. Only the first two have a gradient. */
+ * are outside their domain, though a scale or a width of 0 gives the one point. Otherwise it is
+ * finite, and inside the support in its own dtype. Only the first two have a gradient. */
 #ifndef USP_OPS_PROBABILITY_DRAWS_H
 #define USP_OPS_PROBABILITY_DRAWS_H
 

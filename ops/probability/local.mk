@@ -11,7 +11,8 @@ libgraph_la_SOURCES += \
 libgraph_la_SOURCES += ops/probability/special.c ops/probability/special.h ops/probability/tails.h
 
 # Samplers.
-libgraph_la_SOURCES += ops/probability/draws.h
+libgraph_la_SOURCES += ops/probability/draws.c ops/probability/draws.h \
+	ops/probability/variates.c ops/probability/variates.h ops/probability/ziggurat.c
 
 # Families of scalars.
 

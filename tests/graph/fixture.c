@@ -89,7 +89,7 @@ static bool has_own_program(const usp_op *family)
     if (family == usp_bernoulli_ops || family == usp_domain_ops || family == usp_pointwise_ops ||
         family == usp_quantized_ops || family == usp_size_list_ops)
         return true;
-    return family == usp_session_tensor_ops || is_input(family);
+    return family == usp_session_tensor_ops || family == usp_draw_ops || is_input(family);
 }
 
 void assert_rows_tested(bool streams)

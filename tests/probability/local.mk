@@ -7,6 +7,8 @@ tests_graph_test_gradients_SOURCES += tests/graph/gradient_cases_discrete.c
 # Special functions and tails.
 
 # Samplers.
+tests_graph_test_gradients_SOURCES += tests/graph/gradient_cases_draws.c
+EXTRA_DIST += tests/probability/record_ziggurat.py
 
 # Families of scalars.
 
