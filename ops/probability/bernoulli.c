@@ -96,6 +96,15 @@ static bool prepare(usp_distribution *d)
     return d->p[LOGITS] && d->p[P] && d->p[LOG_P] && d->p[LOG_Q];
 }
 
+/* In float64, so that a rare outcome keeps its chance. */
+static usp_value *sample(const usp_distribution *d, usp_draw draw)
+{
+    usp_value *given = usp_cast(d->p[d->given[P] ? P : LOGITS], USP_FLOAT64);
+    usp_value *uniform =
+        usp_draw_uniform(draw, usp_scalar_like(given, 0), usp_scalar_like(given, 1));
+    return usp_cast(usp_less(uniform, d->given[P] ? given : usp_sigmoid(given)), USP_INT32);
+}
+
 static usp_value *mean(const usp_distribution *d)
 {
     return d->p[P];
@@ -125,6 +134,7 @@ const usp_family_row usp_bernoulli_row = {
     .dtype = USP_INT32,
     .support = USP_BIT,
     .prepare = prepare,
+    .sample = sample,
     .log_prob = log_prob,
     .mean = mean,
     .variance = variance,

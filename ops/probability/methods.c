@@ -39,6 +39,22 @@ static usp_value *validated(const usp_distribution *d, usp_value *result)
     return result;
 }
 
+usp_value *usp_sample_n(const usp_distribution *d, usp_value *sizes, uint64_t seed, usp_value *step)
+{
+    if (!d || !sizes)
+        return NULL;
+    usp_draw draw = { usp_join_sizes(sizes, d->batch_sizes), usp_draw_key(d->graph, seed, step) };
+    if (!draw.sizes || !draw.key)
+        return NULL;
+    usp_value *drawn = d->row.sample(d, draw);
+    return validated(d, d->row.reparameterized ? drawn : usp_stop_gradient(drawn));
+}
+
+usp_value *usp_sample(const usp_distribution *d, uint64_t seed, usp_value *step)
+{
+    return d ? usp_sample_n(d, usp_sizes(d->graph, USP_SCALAR), seed, step) : NULL;
+}
+
 /* `x` as a row's functions take it. */
 static usp_value *argument(const usp_distribution *d, const char *method, usp_value *x)
 {
