@@ -35,6 +35,8 @@ const usp_op *const usp_op_families[] = {
     usp_recurrent_ops,
     usp_cross_entropy_ops,
     usp_classifier_ops,
+    usp_special_ops,
+    usp_tail_ops,
     usp_control_ops,
     usp_tensor_array_ops,
     usp_arrange_ops,

@@ -14,6 +14,7 @@ extern const usp_op usp_activation_ops[], usp_arithmetic_ops[], usp_array_ops[],
 extern const usp_op usp_handle_ops[], usp_queue_ops[], usp_reader_ops[];
 extern const usp_op usp_classifier_ops[];
 extern const usp_op usp_draw_ops[];
+extern const usp_op usp_special_ops[], usp_tail_ops[];
 extern const usp_op usp_summary_ops[];
 extern const usp_op usp_bernoulli_ops[], usp_domain_ops[], usp_pointwise_ops[], usp_quantized_ops[],
     usp_size_list_ops[];

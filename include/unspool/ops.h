@@ -123,6 +123,16 @@ USP_API usp_value *usp_log1p(usp_value *x);
 USP_API usp_value *usp_expm1(usp_value *x);
 USP_API usp_value *usp_softplus(usp_value *x);
 
+/* On floats, computed in float64. lgamma is log |Gamma(x)|, and digamma its slope. lbeta is
+ * lgamma(a) + lgamma(b) - lgamma(a + b) for positive numbers, precise also where one is large.
+ * xlogy is x log y, but 0 where x is 0. */
+USP_API usp_value *usp_lgamma(usp_value *x);
+USP_API usp_value *usp_digamma(usp_value *x);
+USP_API usp_value *usp_lbeta(usp_value *a, usp_value *b);
+USP_API usp_value *usp_erf(usp_value *x);
+USP_API usp_value *usp_erfc(usp_value *x);
+USP_API usp_value *usp_xlogy(usp_value *x, usp_value *y);
+
 /* On floats. A half rounds to the even side. The gradient is 0. */
 USP_API usp_value *usp_floor(usp_value *x);
 USP_API usp_value *usp_ceil(usp_value *x);

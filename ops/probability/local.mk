@@ -8,7 +8,10 @@ libgraph_la_SOURCES += \
 	ops/probability/quantized.c
 
 # Special functions and tails.
-libgraph_la_SOURCES += ops/probability/special.c ops/probability/special.h ops/probability/tails.h
+libgraph_la_SOURCES += ops/probability/special.c ops/probability/special.h
+libgraph_la_SOURCES += ops/probability/special_ops.c ops/probability/special_ops.h
+libgraph_la_SOURCES += ops/probability/incomplete.c ops/probability/incomplete.h
+libgraph_la_SOURCES += ops/probability/tails.c ops/probability/tails.h
 
 # Samplers.
 libgraph_la_SOURCES += ops/probability/draws.c ops/probability/draws.h \

@@ -167,3 +167,21 @@ double usp_digamma_difference(double x, double h)
     double rest = polynomial(digamma_terms, v * v) + u * u * chord(digamma_terms, u * u, v * v);
     return sum + log_quotient(x, y, h) + h * u * v * (0.5 + (u + v) * rest);
 }
+
+double usp_trigamma_difference(double x, double h)
+{
+    double y = x + h, sum = 0;
+    if (!(x > 0 && y > 0))
+        return NAN;
+    if (fabs(h) >= x / 2)
+        return usp_trigamma_of(y) - usp_trigamma_of(x);
+    while (x < LARGE || y < LARGE) {
+        sum += h / x / y * (1 / x + 1 / y);
+        x += 1;
+        y += 1;
+    }
+    double u = 1 / x, v = 1 / y;
+    double rest = (u * u + u * v + v * v) * polynomial(trigamma_terms, v * v) +
+                  u * u * u * (u + v) * chord(trigamma_terms, u * u, v * v);
+    return -sum - h * u * v * (1 + (u + v) / 2 + rest);
+}

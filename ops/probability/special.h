@@ -16,5 +16,6 @@ double usp_log1p_minus(double x);                  /* log(1 + x) - x */
 double usp_log_beta_of(double a, double b);        /* log Gamma(a) Gamma(b) / Gamma(a + b) */
 double usp_log_gamma_ratio(double x, double h);    /* log Gamma(x + h) / Gamma(x) */
 double usp_digamma_difference(double x, double h); /* digamma(x + h) - digamma(x) */
+double usp_trigamma_difference(double x, double h);
 
 #endif

@@ -5,6 +5,10 @@ EXTRA_DIST += tests/probability/discrete.json
 tests_graph_test_gradients_SOURCES += tests/graph/gradient_cases_discrete.c
 
 # Special functions and tails.
+check_PROGRAMS += tests/probability/test_tails
+tests_probability_test_tails_LDADD = $(GRAPH_TEST_LIBS)
+tests_graph_test_gradients_SOURCES += tests/graph/gradient_cases_special.c
+EXTRA_DIST += tests/probability/record_tails.py tests/probability/tails.json
 
 # Samplers.
 tests_graph_test_gradients_SOURCES += tests/graph/gradient_cases_draws.c
