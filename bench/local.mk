@@ -5,4 +5,7 @@ bench_inflate_LDADD = -lz
 noinst_PROGRAMS += bench/small_graph
 bench_small_graph_LDADD = libgraph.la libstream.la $(BLAS_LIBS)
 
+noinst_PROGRAMS += bench/distributions
+bench_distributions_LDADD = libgraph.la libstream.la $(BLAS_LIBS)
+
 EXTRA_DIST += $(srcdir)/bench/*.py $(srcdir)/bench/loops/*.py

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
-from bench import bpe, cat, from_python, graph, scale
+from bench import bpe, cat, from_python, graph, probability, scale
 from bench.corpora import COMPRESSORS
 from bench.measure import (
     BUILD,
@@ -210,6 +210,7 @@ ROWS: dict[str, Callable[[Setting], Iterator[Result]]] = {
     "cell": graph.cells,
     "long-loop": graph.long_loops,
     "small-graph": graph.small_graph,
+    "distributions": probability.distributions,
     "train-small": partial(training, Model(256, 64, 1, 256, 32, 64, "adam", 0.002, 120), 1.2),
     "train-words": partial(training, Model(10_000, 200, 2, 200, 20, 20, "sgd", 1, 100), 1.3),
     "train-large": partial(training, Model(256, 64, 2, 512, 64, 64, "adam", 0.002, 50), 1.0),

@@ -64,8 +64,8 @@ dev_bench() {
     if selects cell "$@"; then
         need_peer tensorflow1 conda python=3.7 tensorflow=1.14 'numpy<1.17' 'protobuf<3.21' gast=0.2.2
     fi
-    if selects 'train-*' "$@" || selects cell "$@"; then
-        need_torch || say "The training rows will have no peer"
+    if selects 'train-*' "$@" || selects cell "$@" || selects distributions "$@"; then
+        need_torch || say "The rows beside PyTorch will have no peer"
     fi
     if selects 'python*' "$@"; then
         need_bench_package
