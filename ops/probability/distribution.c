@@ -4,6 +4,14 @@
 #include <stdio.h>
 
 static const usp_family_row *const rows[USP_FAMILY_LIMIT] = {
+    [USP_NORMAL] = &usp_normal_row,
+    [USP_STUDENT_T] = &usp_student_t_row,
+    [USP_UNIFORM] = &usp_uniform_row,
+    [USP_GAMMA] = &usp_gamma_row,
+    [USP_GAMMA_WITH_SOFTPLUS] = &usp_gamma_with_softplus_row,
+    [USP_CHI2] = &usp_chi2_row,
+    [USP_BETA] = &usp_beta_row,
+    [USP_BETA_WITH_SOFTPLUS] = &usp_beta_with_softplus_row,
     [USP_BERNOULLI] = &usp_bernoulli_row,
     [USP_QUANTIZED] = &usp_quantized_row,
 };

@@ -18,6 +18,9 @@ libgraph_la_SOURCES += ops/probability/draws.c ops/probability/draws.h \
 	ops/probability/variates.c ops/probability/variates.h ops/probability/ziggurat.c
 
 # Families of scalars.
+libgraph_la_SOURCES += ops/probability/scalar_families.c ops/probability/densities.c \
+	ops/probability/densities.h ops/probability/density_ops.c ops/probability/estimates.h \
+	ops/probability/estimates_fma.c ops/probability/estimates_plain.c
 
 # Families of vectors and matrices.
 

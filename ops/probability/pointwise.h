@@ -10,7 +10,9 @@
 
 /* An element's results must not depend on where the strip starts or ends, or on `same`. */
 typedef struct usp_points {
-    size_t count; /* from 1 to USP_STRIP_POINTS; all the arrays have room for that many */
+    /* From 1 to USP_STRIP_POINTS. The arrays go on to a multiple of 16, the inputs with copies of
+     * their last element, so a kernel may work on whole vectors. They need not be aligned. */
+    size_t count;
     const double *in[USP_MAX_POINT_INPUTS];
     bool same[USP_MAX_POINT_INPUTS]; /* the input is one number, repeated */
     double *out[USP_MAX_POINT_INPUTS];

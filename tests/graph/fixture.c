@@ -68,7 +68,8 @@ static bool is_input(const usp_op *family)
     return family == usp_special_ops || family == usp_tail_ops || family == usp_handle_ops ||
            family == usp_queue_ops || family == usp_reader_ops || family == usp_control_ops ||
            family == usp_tensor_array_ops || family == usp_classifier_ops ||
-           family == usp_densify_ops || family == usp_insert_ops || family == usp_parse_ops;
+           family == usp_densify_ops || family == usp_insert_ops || family == usp_parse_ops ||
+           family == usp_density_ops;
 }
 
 const usp_op *const recorded_families[] = {

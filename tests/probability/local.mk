@@ -15,6 +15,10 @@ tests_graph_test_gradients_SOURCES += tests/graph/gradient_cases_draws.c
 EXTRA_DIST += tests/probability/record_ziggurat.py
 
 # Families of scalars.
+check_PROGRAMS += tests/probability/test_scalars
+tests_probability_test_scalars_LDADD = $(GRAPH_TEST_LIBS)
+tests_graph_test_gradients_SOURCES += tests/graph/gradient_cases_scalars.c
+EXTRA_DIST += tests/probability/scalars.json
 
 # Families of vectors and matrices.
 

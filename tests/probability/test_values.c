@@ -11,6 +11,7 @@
 
 static const char *const files[] = {
     "discrete",
+    "scalars",
 };
 
 static const struct {

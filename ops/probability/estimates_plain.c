@@ -1,0 +1,38 @@
+/* The portable estimates, a number at a time. */
+#include <float.h>
+#include <math.h>
+#include <stdbool.h>
+#include <stddef.h>
+
+typedef double vec;
+typedef bool truth;
+#define LANES 1
+#define TARGET
+#define INLINE static inline
+#define ESTIMATES usp_estimates_plain
+#define ALL_TRUE true
+
+#define splat(x) (x)
+#define mul_add(a, b, c) ((a) * (b) + (c))
+#define abs_of fabs
+#define sqrt_of sqrt
+#define all_of(holds) (holds)
+#define load(from) (*(from))
+#define store(to, x) (*(to) = (x))
+
+static vec nan_unless(truth holds, vec x)
+{
+    return holds ? x : NAN;
+}
+
+static vec log_of(vec x)
+{
+    return x >= DBL_MIN && x <= 1e300 ? log(x) : NAN;
+}
+
+static vec log1p_of(vec x)
+{
+    return x > -1 && x <= 1e300 ? log1p(x) : NAN;
+}
+
+#include "ops/probability/estimates.h"
