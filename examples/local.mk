@@ -4,6 +4,13 @@ noinst_PROGRAMS += examples/linear_classifier
 examples_linear_classifier_LDADD = libunspool-graph.la libunspool.la
 examples_linear_classifier_LDFLAGS = -no-install
 
+noinst_PROGRAMS += examples/forecast
+examples_forecast_SOURCES = examples/forecast.c examples/forecast.h examples/forecast_chart.c \
+	examples/forecast_features.c examples/forecast_model.c examples/forecast_read.c \
+	examples/forecast_series.c examples/forecast_train.c
+examples_forecast_LDADD = libunspool-graph.la libunspool.la
+examples_forecast_LDFLAGS = -no-install
+
 noinst_PROGRAMS += examples/stateful_rnn
 examples_stateful_rnn_LDADD = libunspool-graph.la libunspool.la
 examples_stateful_rnn_LDFLAGS = -no-install

@@ -17,3 +17,4 @@ EXTRA_DIST += tests/cli/test_cat.py tests/cli/test_cat_files.py tests/cli/test_c
 EXTRA_DIST += tests/cli/test_json_lines.py tests/cli/test_token_files.py
 EXTRA_DIST += tests/cli/test_bpe.py
 EXTRA_DIST += tests/cli/test_series.py
+EXTRA_DIST += tests/cli/test_forecast.py
