@@ -1,5 +1,7 @@
 /* The logarithm of the probability below a point, or with `upper` above it, as ops on floats that
- * broadcast. Each is accurate in both tails, and has a gradient in every argument. */
+ * broadcast. Each is accurate in both tails, and has a gradient in every argument, which is 0
+ * where the tail is constant. A parameter that is not positive and finite gives NaN, as does an
+ * a + b that overflows; only an infinite df is allowed, and gives the normal. */
 #ifndef USP_OPS_PROBABILITY_TAILS_H
 #define USP_OPS_PROBABILITY_TAILS_H
 
