@@ -80,14 +80,23 @@ static limits limits_of(const usp_points *p)
                      : (limits){ DBL_MIN, DBL_MAX, 1 - DBL_EPSILON / 2 };
 }
 
+__attribute__((noinline)) static double any_normal(const usp_points *p, size_t i)
+{
+    usp_dice dice = usp_dice_for(p->key, p->first + i);
+    const double mu = p->in[0][i], sigma = p->in[1][i], most = limits_of(p).most;
+    return is_placed(mu, sigma) ? within(mu + sigma * usp_normal_variate(&dice), -most, most) : NAN;
+}
+
+/* A result in range shows that both parameters are finite. */
 static void normal_kernel(const usp_points *points)
 {
     const usp_points p = *points;
     const double most = limits_of(&p).most;
     for (size_t i = 0; i < p.count; i++) {
-        usp_dice dice = usp_dice_for(p.key, p.first + i);
-        double z = usp_normal_variate(&dice), mu = p.in[0][i], sigma = p.in[1][i];
-        p.out[0][i] = is_placed(mu, sigma) ? within(mu + sigma * z, -most, most) : NAN;
+        double z;
+        bool easy = usp_ziggurat_point(usp_dice_for(p.key, p.first + i).first, &z);
+        double sigma = p.in[1][i], x = p.in[0][i] + sigma * z;
+        p.out[0][i] = easy && sigma >= 0 && fabs(x) <= most ? x : any_normal(points, i);
     }
 }
 

@@ -1,6 +1,5 @@
 #include "ops/probability/variates.h"
 
-#include <stdbool.h>
 #include <string.h>
 
 /* Their sum is ln 2, and the first times any exponent is exact. */
@@ -55,7 +54,8 @@ double usp_fixed_exp(double x)
     return (1 + (r + r2 * (low + r4 * (middle + r4 * high)))) * two_to(half) * two_to(whole - half);
 }
 
-double usp_ziggurat_edge(usp_dice *dice, uint64_t layer, double x)
+/* For a point that overhangs the next layer: the variate, or 0 if it is above the curve. */
+static double at_edge(usp_dice *dice, uint64_t layer, double x)
 {
     if (layer) {
         double low = usp_ziggurat_heights[layer], high = usp_ziggurat_heights[layer + 1];
@@ -67,6 +67,22 @@ double usp_ziggurat_edge(usp_dice *dice, uint64_t layer, double x)
         if (-2 * usp_fixed_log(usp_unit_variate(dice)) > beyond * beyond)
             return copysign(start + beyond, x);
     }
+}
+
+static inline double normal(usp_dice *dice)
+{
+    double x = 0;
+    while (x == 0) {
+        uint64_t word = usp_throw(dice);
+        if (!usp_ziggurat_point(word, &x))
+            x = at_edge(dice, word % USP_ZIGGURAT_LAYERS, x);
+    }
+    return x;
+}
+
+double usp_normal_variate(usp_dice *dice)
+{
+    return normal(dice);
 }
 
 /* (log(1 + t) - t + t^2 / 2 - t^3 / 3) / t^2. Near 0 all the written terms cancel. */
@@ -88,7 +104,7 @@ static inline double large_gamma(usp_dice *dice, double alpha)
 {
     const double d = alpha - 1.0 / 3, c = (1.0 / 3) / sqrt(d);
     for (;;) {
-        double x = usp_normal_variate(dice), u = usp_unit_variate(dice), t = c * x, root = 1 + t;
+        double x = normal(dice), u = usp_unit_variate(dice), t = c * x, root = 1 + t;
         double twice_least = 1 + root - fabs(t);
         if (6 * (1 - u) * twice_least > (x * t) * (x * t) ||
             (root > 0 && 3 * usp_fixed_log(u) < x * x * log_remainder(t)))
@@ -119,7 +135,7 @@ double usp_beta_variate(usp_dice *dice, double a, double b)
 
 double usp_student_t_variate(usp_dice *dice, double df)
 {
-    double z = usp_normal_variate(dice);
+    double z = normal(dice);
     usp_gamma_parts g = usp_gamma_variate(dice, df / 2);
     if (df >= 2)
         return z * sqrt(df / 2 / g.factor);

@@ -4,6 +4,7 @@
 #define USP_OPS_PROBABILITY_VARIATES_H
 
 #include <math.h>
+#include <stdbool.h>
 
 #include "src/core/random.h"
 
@@ -44,22 +45,16 @@ static inline double usp_unit_variate(usp_dice *dice)
 extern const double usp_ziggurat_widths[USP_ZIGGURAT_LAYERS + 1];
 extern const double usp_ziggurat_heights[USP_ZIGGURAT_LAYERS + 1];
 
-/* For a point that overhangs the next layer: the variate, or 0 if it is above the curve. */
-double usp_ziggurat_edge(usp_dice *dice, uint64_t layer, double x);
-
-/* Never 0. The layer and the point come from different bits of one word. */
-static inline double usp_normal_variate(usp_dice *dice)
+/* A point of a layer, from different bits of one word. Returns whether the next layer covers it, as
+ * for 98.5% of words. Then it is the normal variate of dice whose next word that is. */
+static inline bool usp_ziggurat_point(uint64_t word, double *x)
 {
-    for (;;) {
-        uint64_t word = usp_throw(dice), layer = word % USP_ZIGGURAT_LAYERS;
-        double x = (double)((int64_t)word >> 11 | 1) * 0x1p-52 * usp_ziggurat_widths[layer];
-        if (__builtin_expect(fabs(x) < usp_ziggurat_widths[layer + 1], 1))
-            return x;
-        x = usp_ziggurat_edge(dice, layer, x);
-        if (x != 0)
-            return x;
-    }
+    const double *width = &usp_ziggurat_widths[word % USP_ZIGGURAT_LAYERS];
+    *x = (double)((int64_t)word >> 11 | 1) * 0x1p-52 * width[0];
+    return __builtin_expect(fabs(*x) < width[1], 1);
 }
+
+double usp_normal_variate(usp_dice *dice); /* never 0 */
 
 /* A Gamma(alpha, 1) is factor * exp(power / alpha), which for a small alpha no float can hold. The
  * factor is positive and finite. The power is 0 for an alpha of 1 or more, and else below 0. */
