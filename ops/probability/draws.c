@@ -4,7 +4,7 @@
 #include <float.h>
 #include <stdlib.h>
 
-#include "ops/probability/pointwise.h"
+#include "ops/probability/draw_kernels.h"
 #include "ops/probability/variates.h"
 #include "ops/sizes.h"
 #include "src/graph/pool.h"
@@ -50,143 +50,6 @@ static usp_status counted_key_run(usp_call *call, usp_error *err)
     uint64_t step = atomic_fetch_add((_Atomic uint64_t *)call->state, 1);
     *(uint64_t *)call->out->data = usp_random_key((uint64_t)usp_id_at(call->in[0], 0), step);
     return USP_OK;
-}
-
-static bool is_positive(double x)
-{
-    return x > 0 && x <= DBL_MAX;
-}
-
-/* A scale of 0, as a softplus may round to, gives the location. */
-static bool is_placed(double mu, double sigma)
-{
-    return fabs(mu) <= DBL_MAX && sigma >= 0 && sigma <= DBL_MAX;
-}
-
-static double within(double x, double least, double most)
-{
-    x = x > least ? x : least;
-    return x < most ? x : most;
-}
-
-/* What a draw is held to, so that it is still inside the support when rounded to its dtype. */
-typedef struct limits {
-    double least, most, below_one;
-} limits;
-
-static limits limits_of(const usp_points *p)
-{
-    return p->single ? (limits){ FLT_MIN, FLT_MAX, 1 - FLT_EPSILON / 2 }
-                     : (limits){ DBL_MIN, DBL_MAX, 1 - DBL_EPSILON / 2 };
-}
-
-__attribute__((noinline)) static double any_normal(const usp_points *p, size_t i)
-{
-    usp_dice dice = usp_dice_for(p->key, p->first + i);
-    const double mu = p->in[0][i], sigma = p->in[1][i], most = limits_of(p).most;
-    return is_placed(mu, sigma) ? within(mu + sigma * usp_normal_variate(&dice), -most, most) : NAN;
-}
-
-/* A result in range shows that both parameters are finite. */
-static void normal_kernel(const usp_points *points)
-{
-    const usp_points p = *points;
-    const double most = limits_of(&p).most;
-    for (size_t i = 0; i < p.count; i++) {
-        double z;
-        bool easy = usp_ziggurat_point(usp_dice_for(p.key, p.first + i).first, &z);
-        double sigma = p.in[1][i], x = p.in[0][i] + sigma * z;
-        p.out[0][i] = easy && sigma >= 0 && fabs(x) <= most ? x : any_normal(points, i);
-    }
-}
-
-static double uniform_between(double a, double b, double u, bool single)
-{
-    if (!(a <= b && a >= -DBL_MAX && b <= DBL_MAX))
-        return NAN;
-    double x = b - a <= DBL_MAX ? a + u * (b - a) : (1 - u) * a + u * b;
-    if (single)
-        return (float)x < b ? x : nextafterf((float)b, (float)a);
-    return x < b ? x : nextafter(b, a);
-}
-
-static void uniform_kernel(const usp_points *points)
-{
-    const usp_points p = *points;
-    for (size_t i = 0; i < p.count; i++) {
-        usp_dice dice = usp_dice_for(p.key, p.first + i);
-        p.out[0][i] = uniform_between(p.in[0][i], p.in[1][i], usp_unit_variate(&dice), p.single);
-    }
-}
-
-static void student_t_kernel(const usp_points *points)
-{
-    const usp_points p = *points;
-    const double most = limits_of(&p).most;
-    for (size_t i = 0; i < p.count; i++) {
-        double df = p.in[0][i], mu = p.in[1][i], sigma = p.in[2][i], x = NAN;
-        if (is_positive(df) && is_placed(mu, sigma)) {
-            usp_dice dice = usp_dice_for(p.key, p.first + i);
-            double t = usp_student_t_variate(&dice, df);
-            x = sigma > 0 ? within(mu + sigma * t, -most, most) : mu;
-        }
-        p.out[0][i] = x;
-    }
-}
-
-static double gamma_at_rate(usp_gamma_parts g, double alpha, double beta)
-{
-    if (g.power == 0)
-        return g.factor / beta;
-    double exponent = g.power / alpha;
-    if (exponent > -500)
-        return g.factor * usp_fixed_exp(exponent) / beta;
-    return g.factor *
-           usp_fixed_exp(exponent - usp_fixed_log(beta)); /* the rate may bring it back */
-}
-
-static void gamma_kernel(const usp_points *points)
-{
-    const usp_points p = *points;
-    const limits limit = limits_of(&p);
-    for (size_t i = 0; i < p.count; i++) {
-        double alpha = p.in[0][i], beta = p.in[1][i], x = NAN;
-        if (is_positive(alpha) && is_positive(beta)) {
-            usp_dice dice = usp_dice_for(p.key, p.first + i);
-            x = gamma_at_rate(usp_gamma_variate(&dice, alpha), alpha, beta);
-            x = within(x, limit.least, limit.most);
-        }
-        p.out[0][i] = x;
-    }
-}
-
-static void log_gamma_kernel(const usp_points *points)
-{
-    const usp_points p = *points;
-    const double most = limits_of(&p).most;
-    for (size_t i = 0; i < p.count; i++) {
-        double alpha = p.in[0][i], x = NAN;
-        if (is_positive(alpha)) {
-            usp_dice dice = usp_dice_for(p.key, p.first + i);
-            usp_gamma_parts g = usp_gamma_variate(&dice, alpha);
-            x = within(usp_fixed_log(g.factor) + g.power / alpha, -most, most);
-        }
-        p.out[0][i] = x;
-    }
-}
-
-static void beta_kernel(const usp_points *points)
-{
-    const usp_points p = *points;
-    const limits limit = limits_of(&p);
-    for (size_t i = 0; i < p.count; i++) {
-        double a = p.in[0][i], b = p.in[1][i], x = NAN;
-        if (is_positive(a) && is_positive(b)) {
-            usp_dice dice = usp_dice_for(p.key, p.first + i);
-            x = within(usp_beta_variate(&dice, a, b), limit.least, limit.below_one);
-        }
-        p.out[0][i] = x;
-    }
 }
 
 /* Whether `x` broadcasts to the first `rank` axes of `type`. */
@@ -351,8 +214,8 @@ static usp_status multinomial_run(usp_call *call, usp_error *err)
     return USP_OK;
 }
 
-#define SAMPLER(family)                                                                    \
-    .name = "draw_" #family, .detail = &(const usp_pointwise){ .value = family##_kernel }, \
+#define SAMPLER(family)                                                                         \
+    .name = "draw_" #family, .detail = &(const usp_pointwise){ .value = usp_##family##_draws }, \
     .shape = draw_shape, .run = draw_run
 #define OPAQUE (USP_OP_PURE | USP_OP_NO_GRAD)
 

@@ -15,6 +15,7 @@ libgraph_la_SOURCES += ops/probability/tails.c ops/probability/tails.h
 
 # Samplers.
 libgraph_la_SOURCES += ops/probability/draws.c ops/probability/draws.h \
+	ops/probability/draw_kernels.c ops/probability/draw_kernels.h \
 	ops/probability/variates.c ops/probability/variates.h ops/probability/ziggurat.c
 
 # Families of scalars.

@@ -6,6 +6,7 @@
 #include <unspool/control.h>
 #include <xxhash.h>
 
+#include "ops/probability/draw_kernels.h"
 #include "ops/probability/draws.h"
 #include "tests/graph/fixture.h"
 
@@ -304,6 +305,32 @@ static void any_parameters_give_a_point_of_the_support_or_nan(void **state)
     }
 }
 
+/* A strip of one is too short for AVX2. */
+static void wide_normals_are_the_portable_ones(void **state)
+{
+    (void)state;
+    test_rng rng = { .seed = 1 };
+    for (uint64_t key = 0; key < 400; key++) {
+        double in[2][USP_STRIP_POINTS], together[USP_STRIP_POINTS], alone[USP_STRIP_POINTS];
+        usp_points points = { .count = USP_STRIP_POINTS - key % 7,
+                              .in = { in[0], in[1] },
+                              .out = { together },
+                              .single = key % 2,
+                              .key = key };
+        const size_t count = points.count;
+        for (size_t i = 0; i < 2 * count; i++)
+            in[i % 2][i / 2] = rng_below(&rng, 4) ? 0.3 : extremes[rng_below(&rng, EXTREMES)];
+        usp_normal_draws(&points);
+        for (points.count = 1; points.first < count; points.first++) {
+            points.in[0] = &in[0][points.first];
+            points.in[1] = &in[1][points.first];
+            points.out[0] = &alone[points.first];
+            usp_normal_draws(&points);
+        }
+        assert_memory_equal(together, alone, count * sizeof *alone);
+    }
+}
+
 static void draws_at_the_edge_have_a_finite_log_prob(void **state)
 {
     (void)state;
@@ -377,6 +404,7 @@ int main(void)
         graph_test(each_turn_of_a_loop_draws_anew),
         graph_test(shapes_are_known_as_far_as_the_sizes_are),
         graph_test(any_parameters_give_a_point_of_the_support_or_nan),
+        cmocka_unit_test(wide_normals_are_the_portable_ones),
         graph_test(draws_at_the_edge_have_a_finite_log_prob),
         graph_test(the_smallest_shapes_keep_their_odds),
         graph_test(counts_sum_to_n_and_follow_the_weights),
