@@ -1,11 +1,19 @@
 /* The textbook's log densities, the same for a number and for a vector of them. Each adds up the
- * sizes of its terms too, and gives up on an element where they have cancelled too far.
+ * sizes of its terms too, and gives up on an element where they have cancelled too far. They make
+ * several passes over a strip, each short enough for the processor to overlap its turns.
  *
  * The including file has defined `vec`, which is LANES doubles; `truth`, what comparing two gives;
  * TARGET and INLINE, the functions' attributes; ESTIMATES, the name of the table; and the functions
- * used below. log_of() and log1p_of() are NaN unless the number whose logarithm they take is from
- * DBL_MIN to 1e300. */
+ * used below. logs() and log1ps() may work in place, and give NaN unless the number whose logarithm
+ * they take is from DBL_MIN to 1e300. */
 #include "ops/probability/densities.h"
+
+typedef double strip[USP_STRIP_POINTS] __attribute__((aligned(32)));
+
+/* The count is never 0, and this form lets the compiler see that a strip gets written. */
+#define FOR_LANES(count) for (size_t j = 0; j == 0 || j < (count); j += LANES)
+#define GET(array) load((array) + j)
+#define SET(array, value) store((array) + j, value)
 
 /* ---- Special functions ---- */
 
@@ -21,72 +29,85 @@ INLINE vec rising(vec x)
 /* r (c[0] + c[1] r^2 + ... + c[6] r^12) */
 INLINE vec odd_series(vec r, const double c[7])
 {
-    const vec square = r * r;
-    vec sum = splat(c[6]);
-#pragma GCC unroll 6
-    for (int i = 5; i >= 0; i--)
-        sum = mul_add(sum, square, splat(c[i]));
-    return sum * r;
+    const vec r2 = r * r, r4 = r2 * r2;
+    vec sum = mul_add(r4, splat(c[6]), mul_add(r2, splat(c[5]), splat(c[4])));
+    sum = mul_add(r4, sum, mul_add(r2, splat(c[3]), splat(c[2])));
+    return r * mul_add(r4, sum, mul_add(r2, splat(c[1]), splat(c[0])));
 }
 
-/* The terms of this are about as large as the result and LOG_GAMMA_TERMS together. */
+/* The terms of a log-gamma are about as large as the result and this together. */
 #define LOG_GAMMA_TERMS 64
 
-INLINE vec log_gamma_of(vec x)
+TARGET static void log_gammas(size_t count, const double *x, double *out)
 {
     static const double stirling[] = { 1.0 / 12,   -1.0 / 360,      1.0 / 1260, -1.0 / 1680,
                                        1.0 / 1188, -691.0 / 360360, 1.0 / 156 };
-    const vec y = nan_unless(x > 0, x) + SHIFT;
-    return mul_add(y - 0.5, log_of(y), USP_LOG_ROOT_TWO_PI - y) + odd_series(1 / y, stirling) -
-           log_of(rising(x));
+    strip shifted, steps;
+    FOR_LANES (count) {
+        SET(shifted, nan_unless(GET(x) > 0, GET(x) + SHIFT));
+        SET(steps, rising(GET(x)));
+    }
+    logs(count, shifted, out);
+    logs(count, steps, steps);
+    FOR_LANES (count) {
+        const vec y = GET(shifted);
+        SET(out, mul_add(y - 0.5, GET(out), USP_LOG_ROOT_TWO_PI - y) - GET(steps) +
+                     odd_series(1 / y, stirling));
+    }
 }
 
-/* log(factor Gamma(x + 1/2) / Gamma(x)), whose terms are no larger than it and 1. */
-INLINE vec log_half_step(vec x, vec factor)
+/* log(factor Gamma(df / 2 + 1/2) / Gamma(df / 2) / sqrt(pi)), whose terms are no larger than it and
+ * 1 together. */
+TARGET static void log_half_steps(size_t count, const double *df, const double *factor, double *out)
 {
     static const double series[] = { -1.0 / 8,      1.0 / 192,      -1.0 / 640,      17.0 / 14336,
                                      -31.0 / 18432, 691.0 / 180224, -5461.0 / 425984 };
-    const vec y = x + SHIFT;
-    return log_of(rising(x) / rising(x + 0.5) * sqrt_of(y) * factor) + odd_series(1 / y, series);
+    FOR_LANES (count) {
+        const vec x = 0.5 * GET(df);
+        SET(out, rising(x) / rising(x + 0.5) * (sqrt_of((x + SHIFT) * M_1_PI) * GET(factor)));
+    }
+    logs(count, out, out);
+    FOR_LANES (count)
+        SET(out, GET(out) + odd_series(1 / (0.5 * GET(df) + SHIFT), series));
 }
 
-/* ---- Strips ---- */
+/* ---- Densities ---- */
 
 /* What depends on the parameters alone is worked out first, and only once if they are repeated. */
-typedef struct fixed_part {
+typedef struct extent {
     size_t count, mask; /* element j's is at j & mask */
-    double value[USP_STRIP_POINTS], size[USP_STRIP_POINTS];
-} fixed_part;
+} extent;
 
-INLINE void start_fixed(fixed_part *fixed, const usp_points *p, bool same)
+INLINE extent extent_of(const usp_points *p, bool same)
 {
-    fixed->count = same ? 1 : p->count;
-    fixed->mask = same ? 0 : SIZE_MAX;
+    return same ? (extent){ 1, 0 } : (extent){ p->count, SIZE_MAX };
 }
 
-#define SET(array, value) store((array) + j, value)
 #define FIXED(array) load((array) + (j & fixed.mask))
-#define IN(k) load(p.in[k] + j)
+#define IN(k) GET(p.in[k])
 
 /* Stores the elements from j on, or NaN where a few roundings of `size` would show. */
 INLINE truth put(const usp_points *p, size_t j, vec result, vec size)
 {
     const truth sound = abs_of(result) > size * (p->single ? 0x1p-26 : 0x1p-17);
-    store(p->out[0] + j, nan_unless(sound, result));
+    SET(p->out[0], nan_unless(sound, result));
     return sound;
 }
 
 TARGET static bool normal(const usp_points *points)
 {
     const usp_points p = *points;
-    fixed_part fixed;
-    start_fixed(&fixed, &p, p.same[1]);
-    for (size_t j = 0; j < fixed.count; j += LANES)
-        SET(fixed.value, -USP_LOG_ROOT_TWO_PI - log_of(IN(1)));
+    const extent fixed = extent_of(&p, p.same[1]);
+    strip scale, peak;
+    logs(fixed.count, p.in[1], peak);
+    FOR_LANES (fixed.count) {
+        SET(scale, M_SQRT1_2 / IN(1));
+        SET(peak, -USP_LOG_ROOT_TWO_PI - GET(peak));
+    }
     truth sound = ALL_TRUE;
-    for (size_t j = 0; j < p.count; j += LANES) {
-        const vec z = (IN(2) - IN(0)) / IN(1), fall = 0.5 * z * z;
-        sound &= put(&p, j, FIXED(fixed.value) - fall, fall + 1);
+    FOR_LANES (p.count) {
+        const vec w = (IN(2) - IN(0)) * FIXED(scale), fall = w * w;
+        sound &= put(&p, j, FIXED(peak) - fall, fall + 1);
     }
     return all_of(sound);
 }
@@ -94,21 +115,23 @@ TARGET static bool normal(const usp_points *points)
 TARGET static bool student_t(const usp_points *points)
 {
     const usp_points p = *points;
-    fixed_part fixed;
-    double scales[USP_STRIP_POINTS];
-    start_fixed(&fixed, &p, p.same[0] && p.same[2]);
-    for (size_t j = 0; j < fixed.count; j += LANES) {
+    const extent fixed = extent_of(&p, p.same[0] && p.same[2]);
+    strip scale, peak, decay;
+    FOR_LANES (fixed.count) {
         /* Within these limits no product leaves the normal numbers. */
         const vec df = IN(0), width = IN(2) * sqrt_of(df);
-        const vec scale = nan_unless((df > 1e-30) & (width > 1e-250) & (width < 1e250), 1 / width);
-        SET(scales, scale);
-        SET(fixed.value, log_half_step(0.5 * df, scale * (0.5 * M_2_SQRTPI)));
+        SET(scale, nan_unless((df > 1e-30) & (width > 1e-250) & (width < 1e250), 1 / width));
     }
+    log_half_steps(fixed.count, p.in[0], scale, peak);
+    FOR_LANES (p.count) {
+        const vec w = (IN(3) - IN(1)) * FIXED(scale);
+        SET(decay, w * w);
+    }
+    log1ps(p.count, decay, decay);
     truth sound = ALL_TRUE;
-    for (size_t j = 0; j < p.count; j += LANES) {
-        const vec w = (IN(3) - IN(1)) * FIXED(scales);
-        const vec fall = mul_add(IN(0), splat(0.5), splat(0.5)) * log1p_of(w * w);
-        sound &= put(&p, j, FIXED(fixed.value) - fall, fall + 8);
+    FOR_LANES (p.count) {
+        const vec fall = mul_add(IN(0), splat(0.5), splat(0.5)) * GET(decay);
+        sound &= put(&p, j, FIXED(peak) - fall, fall + 8);
     }
     return all_of(sound);
 }
@@ -116,20 +139,17 @@ TARGET static bool student_t(const usp_points *points)
 TARGET static bool gamma_density(const usp_points *points)
 {
     const usp_points p = *points;
-    fixed_part fixed;
-    start_fixed(&fixed, &p, p.same[0] && p.same[1]);
-    for (size_t j = 0; j < fixed.count; j += LANES)
-        SET(fixed.value, log_gamma_of(IN(0)));
-    for (size_t j = 0; j < fixed.count; j += LANES) {
-        const vec power = IN(0) * log_of(IN(1)), log_gamma = FIXED(fixed.value);
-        SET(fixed.value, power - log_gamma);
-        SET(fixed.size, abs_of(power) + abs_of(log_gamma) + LOG_GAMMA_TERMS);
-    }
+    const extent fixed = extent_of(&p, p.same[0] && p.same[1]);
+    strip log_gamma, log_beta, log_x;
+    log_gammas(fixed.count, p.in[0], log_gamma);
+    logs(fixed.count, p.in[1], log_beta);
+    logs(p.count, p.in[2], log_x);
     truth sound = ALL_TRUE;
-    for (size_t j = 0; j < p.count; j += LANES) {
-        const vec x = IN(2), power = (IN(0) - 1) * log_of(x), fall = IN(1) * x;
-        sound &=
-            put(&p, j, FIXED(fixed.value) + power - fall, FIXED(fixed.size) + abs_of(power) + fall);
+    FOR_LANES (p.count) {
+        const vec of_beta = IN(0) * FIXED(log_beta), of_x = (IN(0) - 1) * GET(log_x);
+        const vec scale = FIXED(log_gamma), fall = IN(1) * IN(2);
+        sound &= put(&p, j, (of_beta + of_x) - (scale + fall),
+                     (abs_of(of_beta) + abs_of(of_x)) + (abs_of(scale) + fall + LOG_GAMMA_TERMS));
     }
     return all_of(sound);
 }
@@ -137,24 +157,26 @@ TARGET static bool gamma_density(const usp_points *points)
 TARGET static bool beta_density(const usp_points *points)
 {
     const usp_points p = *points;
-    fixed_part fixed;
-    start_fixed(&fixed, &p, p.same[0] && p.same[1]);
-    for (size_t j = 0; j < fixed.count; j += LANES) {
-        const vec log_gamma = log_gamma_of(IN(0) + IN(1));
-        SET(fixed.value, log_gamma);
-        SET(fixed.size, abs_of(log_gamma) + 3 * LOG_GAMMA_TERMS);
+    const extent fixed = extent_of(&p, p.same[0] && p.same[1]);
+    strip of_a, of_b, scale, size, log_x, log_rest;
+    log_gammas(fixed.count, p.in[0], of_a);
+    log_gammas(fixed.count, p.in[1], of_b);
+    FOR_LANES (fixed.count)
+        SET(scale, IN(0) + IN(1));
+    log_gammas(fixed.count, scale, scale);
+    FOR_LANES (fixed.count) {
+        SET(size, abs_of(GET(scale)) + abs_of(GET(of_a)) + abs_of(GET(of_b)) + 3 * LOG_GAMMA_TERMS);
+        SET(scale, GET(scale) - GET(of_a) - GET(of_b));
     }
-    for (int k = 0; k < 2; k++)
-        for (size_t j = 0; j < fixed.count; j += LANES) {
-            const vec log_gamma = log_gamma_of(IN(k));
-            SET(fixed.value, FIXED(fixed.value) - log_gamma);
-            SET(fixed.size, FIXED(fixed.size) + abs_of(log_gamma));
-        }
+    logs(p.count, p.in[2], log_x);
+    FOR_LANES (p.count)
+        SET(log_rest, -IN(2));
+    log1ps(p.count, log_rest, log_rest);
     truth sound = ALL_TRUE;
-    for (size_t j = 0; j < p.count; j += LANES) {
-        const vec x = IN(2), left = (IN(0) - 1) * log_of(x), right = (IN(1) - 1) * log1p_of(-x);
-        sound &= put(&p, j, FIXED(fixed.value) + left + right,
-                     FIXED(fixed.size) + abs_of(left) + abs_of(right));
+    FOR_LANES (p.count) {
+        const vec left = (IN(0) - 1) * GET(log_x), right = (IN(1) - 1) * GET(log_rest);
+        sound &=
+            put(&p, j, FIXED(scale) + left + right, FIXED(size) + abs_of(left) + abs_of(right));
     }
     return all_of(sound);
 }

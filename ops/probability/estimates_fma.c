@@ -36,38 +36,44 @@ INLINE vec abs_of(vec x)
     return _mm256_andnot_pd(splat(-0.0), x);
 }
 
-/* log(x + lost), where `lost` is less than a rounding of x. With x = 2^n (1 + f) and 1 + f within a
- * factor of sqrt 2 of 1, log(1 + f) is 2 atanh s for s = f / (2 + f), by Taylor's series. */
-INLINE vec log_with(vec x, const vec *lost)
+/* Of x, or of 1 + x. With that 2^n (1 + f), and 1 + f within a factor of sqrt 2 of 1, log(1 + f) is
+ * 2 atanh s for s = f / (2 + f), by Taylor's series. */
+INLINE void logarithms(size_t count, const double *from, double *out, bool plus_one)
 {
-    const bits one = (bits)splat(1), biased = ((bits)x + (one - (bits)splat(M_SQRT1_2))) >> 52;
-    const bits shift = (biased << 52) - one;
-    const vec n = (vec)(biased | (bits)splat(0x1p52)) - (0x1p52 + 1023);
-    vec f = (vec)((bits)x - shift) - 1;
-    if (lost)
-        f = mul_add(*lost, (vec)(one - shift), f);
-
-    const vec s = f / (2 + f), s2 = s * s, s4 = s2 * s2;
-    vec odd = mul_add(s4, splat(2.0 / 19), splat(2.0 / 15));
-    vec even = mul_add(s4, splat(2.0 / 17), splat(2.0 / 13));
-    odd = mul_add(s4, odd, splat(2.0 / 11));
-    even = mul_add(s4, even, splat(2.0 / 9));
-    odd = mul_add(s4, odd, splat(2.0 / 7));
-    even = mul_add(s4, even, splat(2.0 / 5));
-    odd = mul_add(s4, odd, splat(2.0 / 3));
-    const vec rest = mul_add(s2, mul_add(s2, even, odd), splat(2));
-    return mul_add(s, rest, nan_unless((x >= DBL_MIN) & (x <= 1e300), n * M_LN2));
+    _Alignas(32) double whole[USP_STRIP_POINTS];
+    const bits one = (bits)splat(1);
+    for (size_t j = 0; j < count; j += LANES) {
+        const vec given = load(from + j);
+        vec x = given;
+        if (plus_one)
+            x += 1;
+        const bits biased = ((bits)x + (one - (bits)splat(M_SQRT1_2))) >> 52;
+        const bits shift = (biased << 52) - one;
+        const vec n = (vec)(biased | (bits)splat(0x1p52)) - (0x1p52 + 1023);
+        store(whole + j, nan_unless((x >= DBL_MIN) & (x <= 1e300), n));
+        const vec near_one = (vec)((bits)x - shift);
+        vec f = near_one - 1;
+        if (plus_one) /* what the sum lost to rounding */
+            f = mul_add(given - (x - 1), (vec)(one - shift), f);
+        store(out + j, f / (near_one + 1));
+    }
+    for (size_t j = 0; j < count; j += LANES) {
+        const vec s = load(out + j), s2 = s * s, s4 = s2 * s2, s8 = s4 * s4;
+#define TERMS(k) mul_add(s2, splat(2.0 / ((k) + 2)), splat(2.0 / (k)))
+        const vec high = mul_add(s8, TERMS(17), mul_add(s4, TERMS(13), TERMS(9)));
+        const vec sum = mul_add(s8, high, mul_add(s4, TERMS(5), TERMS(1)));
+        store(out + j, mul_add(s, sum, load(whole + j) * M_LN2));
+    }
 }
 
-INLINE vec log_of(vec x)
+TARGET static void logs(size_t count, const double *x, double *out)
 {
-    return log_with(x, NULL);
+    logarithms(count, x, out, false);
 }
 
-INLINE vec log1p_of(vec x)
+TARGET static void log1ps(size_t count, const double *x, double *out)
 {
-    const vec sum = 1 + x, lost = x - (sum - 1);
-    return log_with(sum, &lost);
+    logarithms(count, x, out, true);
 }
 
 #include "ops/probability/estimates.h"

@@ -25,14 +25,16 @@ static vec nan_unless(truth holds, vec x)
     return holds ? x : NAN;
 }
 
-static vec log_of(vec x)
+static void logs(size_t count, const double *x, double *out)
 {
-    return x >= DBL_MIN && x <= 1e300 ? log(x) : NAN;
+    for (size_t i = 0; i < count; i++)
+        out[i] = x[i] >= DBL_MIN && x[i] <= 1e300 ? log(x[i]) : NAN;
 }
 
-static vec log1p_of(vec x)
+static void log1ps(size_t count, const double *x, double *out)
 {
-    return x > -1 && x <= 1e300 ? log1p(x) : NAN;
+    for (size_t i = 0; i < count; i++)
+        out[i] = x[i] > -1 && x[i] <= 1e300 ? log1p(x[i]) : NAN;
 }
 
 #include "ops/probability/estimates.h"

@@ -1,6 +1,7 @@
 #include "ops/probability/pointwise.h"
 
 #include "ops/broadcast.h"
+#include "src/core/cpu.h"
 #include "src/graph/pool.h"
 
 #define TILE_POINTS ((size_t)16 * USP_STRIP_POINTS)
@@ -14,6 +15,26 @@ typedef struct job {
     uint64_t key;
     bool backward; /* each output is a slope times the input after the kernel's */
 } job;
+
+/* Whole strips of float32. The compiler vectorises a loop whose count it knows. */
+#define CONVERSIONS(suffix, attribute)                                                         \
+    attribute static void widen_##suffix(const float *restrict from, double *restrict to)      \
+    {                                                                                          \
+        _Pragma("GCC unroll 4") for (size_t i = 0; i < USP_STRIP_POINTS; i++) to[i] = from[i]; \
+    }                                                                                          \
+    attribute static void narrow_##suffix(const double *restrict from, float *restrict to)     \
+    {                                                                                          \
+        _Pragma("GCC unroll 4") for (size_t i = 0; i < USP_STRIP_POINTS; i++) to[i] =          \
+            (float)from[i];                                                                    \
+    }
+
+CONVERSIONS(plain, )
+#if USP_HAVE_AVX2
+CONVERSIONS(avx2, USP_AVX2)
+#define CONVERT(name) (usp_cpu_avx2() ? name##_avx2 : name##_plain)
+#else
+#define CONVERT(name) name##_plain
+#endif
 
 static void widen(const usp_tensor *x, size_t from, size_t step, size_t count, double *restrict to)
 {
@@ -64,11 +85,33 @@ static void gather(const usp_tensor *x, const usp_tensor *whole, size_t first, s
 
 static void narrow(const double *restrict from, size_t count, const usp_tensor *out, size_t first)
 {
-    if (out->dtype == USP_FLOAT32)
+    if (out->dtype == USP_FLOAT32 && count == USP_STRIP_POINTS)
+        CONVERT(narrow)(from, (float *)out->data + first);
+    else if (out->dtype == USP_FLOAT32)
         for (size_t i = 0; i < count; i++)
             ((float *)out->data)[first + i] = (float)from[i];
     else
         memcpy((double *)out->data + first, from, count * sizeof *from);
+}
+
+/* A strip of input i: where it lies if it is whole and of float64, and otherwise in `room`. */
+static const double *take_strip(const job *j, size_t i, size_t first, size_t count, double *room)
+{
+    const usp_tensor *x = j->call->in[i];
+    if (j->counts[i] == j->total && count == USP_STRIP_POINTS) {
+        /* The next one comes from memory while the kernel is busy with this. */
+        const size_t size = x->dtype == USP_FLOAT64 ? sizeof(double) : sizeof(float);
+        for (size_t at = 0; first + 2 * count <= j->total && at < count * size; at += 64)
+            __builtin_prefetch((const char *)x->data + (first + count) * size + at);
+        if (x->dtype == USP_FLOAT64)
+            return (const double *)x->data + first;
+        CONVERT(widen)((const float *)x->data + first, room);
+        return room;
+    }
+    gather(x, j->call->out, first, count, room);
+    for (size_t at = count; at % 16; at++)
+        room[at] = room[count - 1];
+    return room;
 }
 
 static void do_tile(void *context, size_t tile)
@@ -80,26 +123,23 @@ static void do_tile(void *context, size_t tile)
     usp_points points = { .single = call->out->dtype == USP_FLOAT32, .key = j->key };
     const size_t operands = j->in_count + j->backward, start = tile * TILE_POINTS;
     const size_t end = j->total - start < TILE_POINTS ? j->total : start + TILE_POINTS;
-    for (size_t i = 0; i < USP_MAX_POINT_INPUTS; i++) {
-        points.in[i] = in[i];
-        points.out[i] = out[i];
-        points.same[i] = j->counts[i] == 1;
-    }
+    const double *strips[MOST_OPERANDS] = { 0 };
     for (size_t first = start; first < end; first += USP_STRIP_POINTS) {
         const size_t count = end - first < USP_STRIP_POINTS ? end - first : USP_STRIP_POINTS;
-        for (size_t i = 0; i < operands; i++) {
-            if (j->counts[i] == 1 && first > start)
-                continue;
-            gather(call->in[i], call->out, first, count, in[i]);
-            /* A kernel may work on whole vectors, so what follows the last element is a number. */
-            for (size_t at = count; at % 16; at++)
-                in[i][at] = in[i][count - 1];
+        const bool direct = !points.single && !j->backward && count == USP_STRIP_POINTS;
+        for (size_t i = 0; i < operands; i++)
+            if (j->counts[i] != 1 || first == start)
+                strips[i] = take_strip(j, i, first, count, in[i]);
+        for (size_t i = 0; i < USP_MAX_POINT_INPUTS; i++) {
+            points.in[i] = strips[i];
+            points.same[i] = j->counts[i] == 1;
+            points.out[i] = direct && !i ? (double *)call->out->data + first : out[i];
         }
         points.first = first;
         points.count = count;
         j->kernel(&points);
-        for (size_t i = 0; i < (j->backward ? j->in_count : 1); i++) {
-            const double *dy = in[j->in_count];
+        for (size_t i = 0; !direct && i < (j->backward ? j->in_count : 1); i++) {
+            const double *dy = strips[j->in_count];
             for (size_t at = 0; j->backward && at < count; at++)
                 out[i][at] = dy[at] == 0 ? 0 : dy[at] * out[i][at];
             narrow(out[i], count, &call->out[i], first);
