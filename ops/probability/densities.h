@@ -43,6 +43,7 @@ typedef bool usp_estimate(const usp_points *points);
 
 typedef struct usp_density_estimates {
     usp_estimate *normal, *student_t, *gamma, *beta;
+    usp_point_shortcut *normal_shortcut, *student_t_shortcut;
 } usp_density_estimates;
 
 extern const usp_density_estimates usp_estimates_plain, usp_estimates_fma;

@@ -34,19 +34,29 @@ static void fill_slopes(const usp_points *points, size_t in_count, usp_formula_s
     }
 }
 
-/* X(name, count of inputs, estimate) */
-#define EACH_OP(X)                                          \
-    X(normal_log_density, 3, usp_estimates()->normal)       \
-    X(student_t_log_density, 4, usp_estimates()->student_t) \
-    X(uniform_log_density, 3, NULL)                         \
-    X(uniform_log_cdf, 3, NULL)                             \
-    X(gamma_log_density, 3, usp_estimates()->gamma)         \
-    X(beta_log_density, 3, usp_estimates()->beta)           \
-    X(student_t_entropy, 2, NULL)                           \
-    X(gamma_entropy, 2, NULL)                               \
-    X(beta_entropy, 2, NULL)
+static bool normal_shortcut(const double *params, const float *x, float *out, size_t count)
+{
+    return usp_estimates()->normal_shortcut(params, x, out, count);
+}
 
-#define KERNELS(name, in_count, estimate)                         \
+static bool student_t_shortcut(const double *params, const float *x, float *out, size_t count)
+{
+    return usp_estimates()->student_t_shortcut(params, x, out, count);
+}
+
+/* X(name, count of inputs, estimate, shortcut) */
+#define EACH_OP(X)                                                              \
+    X(normal_log_density, 3, usp_estimates()->normal, normal_shortcut)          \
+    X(student_t_log_density, 4, usp_estimates()->student_t, student_t_shortcut) \
+    X(uniform_log_density, 3, NULL, NULL)                                       \
+    X(uniform_log_cdf, 3, NULL, NULL)                                           \
+    X(gamma_log_density, 3, usp_estimates()->gamma, NULL)                       \
+    X(beta_log_density, 3, usp_estimates()->beta, NULL)                         \
+    X(student_t_entropy, 2, NULL, NULL)                                         \
+    X(gamma_entropy, 2, NULL, NULL)                                             \
+    X(beta_entropy, 2, NULL, NULL)
+
+#define KERNELS(name, in_count, estimate, shortcut)               \
     static void name##_values(const usp_points *points)           \
     {                                                             \
         fill_values(points, in_count, estimate, usp_##name##_at); \
@@ -55,8 +65,9 @@ static void fill_slopes(const usp_points *points, size_t in_count, usp_formula_s
     {                                                             \
         fill_slopes(points, in_count, usp_##name##_slopes);       \
     }
-#define PLACE(name, in_count, estimate) name##_place,
-#define ROW(name, in_count, estimate) USP_POINTWISE_ROW(#name, name##_values, name##_slopes),
+#define PLACE(name, in_count, estimate, shortcut) name##_place,
+#define ROW(name, in_count, estimate, shortcut) \
+    USP_POINTWISE_ROW(#name, name##_values, name##_slopes, shortcut),
 
 EACH_OP(KERNELS)
 enum { EACH_OP(PLACE) };

@@ -86,12 +86,33 @@ INLINE extent extent_of(const usp_points *p, bool same)
 #define FIXED(array) load((array) + (j & fixed.mask))
 #define IN(k) GET(p.in[k])
 
-/* Stores the elements from j on, or NaN where a few roundings of `size` would show. */
+/* False where a few roundings of `size` would show. */
+INLINE truth is_sound(vec result, vec size, bool single)
+{
+    return abs_of(result) > size * (single ? 0x1p-26 : 0x1p-17);
+}
+
+/* These store the elements from j on. */
 INLINE truth put(const usp_points *p, size_t j, vec result, vec size)
 {
-    const truth sound = abs_of(result) > size * (p->single ? 0x1p-26 : 0x1p-17);
+    const truth sound = is_sound(result, size, p->single);
     SET(p->out[0], nan_unless(sound, result));
     return sound;
+}
+
+INLINE truth put_single(float *out, size_t j, vec result, vec size)
+{
+    store_single(out + j, result);
+    return is_sound(result, size, true);
+}
+
+INLINE void normal_constants(size_t count, const double *sigma, double *scale, double *peak)
+{
+    logs(count, sigma, peak);
+    FOR_LANES (count) {
+        SET(scale, M_SQRT1_2 / GET(sigma));
+        SET(peak, -USP_LOG_ROOT_TWO_PI - GET(peak));
+    }
 }
 
 TARGET static bool normal(const usp_points *points)
@@ -99,11 +120,7 @@ TARGET static bool normal(const usp_points *points)
     const usp_points p = *points;
     const extent fixed = extent_of(&p, p.same[1]);
     strip scale, peak;
-    logs(fixed.count, p.in[1], peak);
-    FOR_LANES (fixed.count) {
-        SET(scale, M_SQRT1_2 / IN(1));
-        SET(peak, -USP_LOG_ROOT_TWO_PI - GET(peak));
-    }
+    normal_constants(fixed.count, p.in[1], scale, peak);
     truth sound = ALL_TRUE;
     FOR_LANES (p.count) {
         const vec w = (IN(2) - IN(0)) * FIXED(scale), fall = w * w;
@@ -112,17 +129,37 @@ TARGET static bool normal(const usp_points *points)
     return all_of(sound);
 }
 
+TARGET static bool normal_shortcut(const double *params, const float *x, float *out, size_t count)
+{
+    double sigma[LANES], scales[LANES], peaks[LANES];
+    store(sigma, splat(params[1]));
+    normal_constants(1, sigma, scales, peaks);
+    const vec mu = splat(params[0]), scale = load(scales), peak = load(peaks);
+    truth sound = ALL_TRUE;
+    FOR_LANES (count) {
+        const vec w = (load_single(x + j) - mu) * scale, fall = w * w;
+        sound &= put_single(out, j, peak - fall, fall + 1);
+    }
+    return all_of(sound);
+}
+
+INLINE void student_t_constants(size_t count, const double *df, const double *sigma, double *scale,
+                                double *peak)
+{
+    FOR_LANES (count) {
+        /* Within these limits no product leaves the normal numbers. */
+        const vec width = GET(sigma) * sqrt_of(GET(df));
+        SET(scale, nan_unless((GET(df) > 1e-30) & (width > 1e-250) & (width < 1e250), 1 / width));
+    }
+    log_half_steps(count, df, scale, peak);
+}
+
 TARGET static bool student_t(const usp_points *points)
 {
     const usp_points p = *points;
     const extent fixed = extent_of(&p, p.same[0] && p.same[2]);
     strip scale, peak, decay;
-    FOR_LANES (fixed.count) {
-        /* Within these limits no product leaves the normal numbers. */
-        const vec df = IN(0), width = IN(2) * sqrt_of(df);
-        SET(scale, nan_unless((df > 1e-30) & (width > 1e-250) & (width < 1e250), 1 / width));
-    }
-    log_half_steps(fixed.count, p.in[0], scale, peak);
+    student_t_constants(fixed.count, p.in[0], p.in[2], scale, peak);
     FOR_LANES (p.count) {
         const vec w = (IN(3) - IN(1)) * FIXED(scale);
         SET(decay, w * w);
@@ -130,8 +167,33 @@ TARGET static bool student_t(const usp_points *points)
     log1ps(p.count, decay, decay);
     truth sound = ALL_TRUE;
     FOR_LANES (p.count) {
-        const vec fall = mul_add(IN(0), splat(0.5), splat(0.5)) * GET(decay);
+        const vec fall = 0.5 * (IN(0) + 1) * GET(decay);
         sound &= put(&p, j, FIXED(peak) - fall, fall + 8);
+    }
+    return all_of(sound);
+}
+
+TARGET static bool student_t_shortcut(const double *params, const float *x, float *out,
+                                      size_t count)
+{
+    double df[LANES], sigma[LANES], scales[LANES], peaks[LANES];
+    store(df, splat(params[0]));
+    store(sigma, splat(params[2]));
+    student_t_constants(1, df, sigma, scales, peaks);
+    const vec mu = splat(params[1]), power = 0.5 * (load(df) + 1);
+    const vec scale = load(scales), peak = load(peaks);
+    truth sound = ALL_TRUE;
+    for (size_t first = 0; first < count; first += USP_STRIP_POINTS) {
+        strip decay;
+        FOR_LANES (USP_STRIP_POINTS) {
+            const vec w = (load_single(x + first + j) - mu) * scale;
+            SET(decay, w * w);
+        }
+        log1ps(USP_STRIP_POINTS, decay, decay);
+        FOR_LANES (USP_STRIP_POINTS) {
+            const vec fall = power * GET(decay);
+            sound &= put_single(out + first, j, peak - fall, fall + 8);
+        }
     }
     return all_of(sound);
 }
@@ -181,4 +243,5 @@ TARGET static bool beta_density(const usp_points *points)
     return all_of(sound);
 }
 
-const usp_density_estimates ESTIMATES = { normal, student_t, gamma_density, beta_density };
+const usp_density_estimates ESTIMATES = { normal,       student_t,       gamma_density,
+                                          beta_density, normal_shortcut, student_t_shortcut };

@@ -20,6 +20,8 @@ typedef uint64_t bits __attribute__((vector_size(32)));
 #define sqrt_of _mm256_sqrt_pd
 #define load _mm256_loadu_pd
 #define store _mm256_storeu_pd
+#define load_single(from) _mm256_cvtps_pd(_mm_loadu_ps(from))
+#define store_single(to, x) _mm_storeu_ps(to, _mm256_cvtpd_ps(x))
 
 INLINE bool all_of(truth holds)
 {

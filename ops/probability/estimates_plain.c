@@ -19,6 +19,8 @@ typedef bool truth;
 #define all_of(holds) (holds)
 #define load(from) (*(from))
 #define store(to, x) (*(to) = (x))
+#define load_single(from) ((double)*(from))
+#define store_single(to, x) (*(to) = (float)(x))
 
 static vec nan_unless(truth holds, vec x)
 {

@@ -10,6 +10,7 @@
 typedef struct job {
     const usp_call *call;
     usp_point_kernel *kernel;
+    usp_point_shortcut *shortcut;
     size_t in_count, total;
     size_t counts[MOST_OPERANDS];
     uint64_t key;
@@ -114,6 +115,21 @@ static const double *take_strip(const job *j, size_t i, size_t first, size_t cou
     return room;
 }
 
+static bool take_shortcut(const job *j, size_t start, size_t count)
+{
+    const usp_call *call = j->call;
+    if (!j->shortcut || call->out->dtype != USP_FLOAT32 || count % USP_STRIP_POINTS)
+        return false;
+    double params[USP_MAX_POINT_INPUTS];
+    for (size_t i = 0; i + 1 < j->in_count; i++) {
+        if (j->counts[i] != 1)
+            return false;
+        params[i] = *(const float *)call->in[i]->data;
+    }
+    return j->shortcut(params, (const float *)call->in[j->in_count - 1]->data + start,
+                       (float *)call->out->data + start, count);
+}
+
 static void do_tile(void *context, size_t tile)
 {
     const job *j = context;
@@ -123,6 +139,8 @@ static void do_tile(void *context, size_t tile)
     usp_points points = { .single = call->out->dtype == USP_FLOAT32, .key = j->key };
     const size_t operands = j->in_count + j->backward, start = tile * TILE_POINTS;
     const size_t end = j->total - start < TILE_POINTS ? j->total : start + TILE_POINTS;
+    if (take_shortcut(j, start, end - start))
+        return;
     const double *strips[MOST_OPERANDS] = { 0 };
     for (size_t first = start; first < end; first += USP_STRIP_POINTS) {
         const size_t count = end - first < USP_STRIP_POINTS ? end - first : USP_STRIP_POINTS;
@@ -178,7 +196,10 @@ usp_status usp_pointwise_run(usp_call *call, usp_error *err)
 {
     (void)err;
     const usp_pointwise *kernels = call->node->op->detail;
-    usp_points_map(call, call->in_count, kernels->value, 0);
+    run_job((job){ .call = call,
+                   .kernel = kernels->value,
+                   .shortcut = kernels->shortcut,
+                   .in_count = call->in_count });
     return USP_OK;
 }
 

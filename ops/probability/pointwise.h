@@ -23,21 +23,28 @@ typedef struct usp_points {
 
 typedef void usp_point_kernel(const usp_points *points);
 
+/* Saves the widening where the dtype is float32 and only the last input, `x`, varies. `params` has
+ * the others, and `count` is a multiple of USP_STRIP_POINTS. It gives the bits that the row's
+ * `value` would, or returns false to leave the work to that. */
+typedef bool usp_point_shortcut(const double *params, const float *x, float *out, size_t count);
+
 /* The `detail` of a row. `value` fills out[0]. `slopes` fills out[i] with the partial derivative in
  * input i, which is not used where the gradient that flows in is 0: masked padding may be NaN. */
 typedef struct usp_pointwise {
     usp_point_kernel *value, *slopes;
+    usp_point_shortcut *shortcut; /* may be NULL */
 } usp_pointwise;
 
 usp_status usp_pointwise_shape(const usp_call *call, usp_error *err);
 usp_status usp_pointwise_run(usp_call *call, usp_error *err);
 void usp_pointwise_grad(const usp_grad_call *call);
 
-#define USP_POINTWISE_ROW(its_name, value, slopes)                                       \
-    {                                                                                    \
-        .name = (its_name), .flags = USP_OP_PURE,                                        \
-        .detail = &(const usp_pointwise){ value, slopes }, .shape = usp_pointwise_shape, \
-        .run = usp_pointwise_run, .grad = usp_pointwise_grad                             \
+/* After the name come the members of a usp_pointwise. */
+#define USP_POINTWISE_ROW(its_name, ...)                                                        \
+    {                                                                                           \
+        .name = (its_name), .flags = USP_OP_PURE,                                               \
+        .detail = &(const usp_pointwise){ .value = __VA_ARGS__ }, .shape = usp_pointwise_shape, \
+        .run = usp_pointwise_run, .grad = usp_pointwise_grad                                    \
     }
 
 /* Fills the call's first output, of floats, from its first `in_count` inputs. They are floats that

@@ -120,6 +120,35 @@ static void a_run_mixes_estimates_and_formulas(void **state)
     }
 }
 
+/* Whole tiles and then part of a strip, with elements that no estimate takes in one of the tiles.
+ */
+static void one_parameter_gives_the_bits_of_many(void **state)
+{
+    (void)state;
+    enum { COUNT = 3 * 4096 + 300 };
+    static double x[COUNT];
+    test_rng rng = { .seed = 2 };
+    for (size_t i = 0; i < COUNT; i++)
+        x[i] = i == 5000 ? INFINITY : 0.5 + (unit(&rng) - 0.5) * positive(&rng, USUAL);
+    for (usp_dtype dtype = USP_FLOAT32; dtype; dtype = dtype == USP_FLOAT32 ? USP_FLOAT64 : 0) {
+        usp_value *xs = usp_constant(graph, tensor_of(dtype, USP_SHAPE(COUNT), x, COUNT));
+        usp_value *y[2][2];
+        for (int rank = 0; rank < 2; rank++) {
+            usp_value *sizes = usp_sizes(graph, (usp_shape){ rank, { COUNT } });
+            usp_value *df = usp_fill(sizes, usp_scalar(graph, dtype, 3.3));
+            usp_value *mu = usp_fill(sizes, usp_scalar(graph, dtype, 0.4));
+            usp_value *sigma = usp_fill(sizes, usp_scalar(graph, dtype, 0.1));
+            y[0][rank] = usp_normal_log_density(mu, sigma, xs);
+            y[1][rank] = usp_student_t_log_density(df, mu, sigma, xs);
+        }
+        for (int family = 0; family < 2; family++) {
+            assert_ok(FETCH(y[family][0], y[family][1]));
+            assert_memory_equal(results[0].data, results[1].data, usp_tensor_bytes(results));
+            assert_true(number_at(results, 5000) == -INFINITY);
+        }
+    }
+}
+
 static void parameters_are_those_that_the_family_uses(void **state)
 {
     (void)state;
@@ -213,6 +242,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(estimates_are_right_or_give_up),
         graph_test(a_run_mixes_estimates_and_formulas),
+        graph_test(one_parameter_gives_the_bits_of_many),
         graph_test(parameters_are_those_that_the_family_uses),
         graph_test(validation_names_what_is_outside_its_domain),
         graph_test(only_statistics_that_are_not_defined_are_refused),
