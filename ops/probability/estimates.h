@@ -183,14 +183,14 @@ TARGET static bool student_t_shortcut(const double *params, const float *x, floa
     const vec mu = splat(params[1]), power = 0.5 * (load(df) + 1);
     const vec scale = load(scales), peak = load(peaks);
     truth sound = ALL_TRUE;
-    for (size_t first = 0; first < count; first += USP_STRIP_POINTS) {
+    for (size_t first = 0, step = USP_STRIP_POINTS; first < count; first += step) {
         strip decay;
-        FOR_LANES (USP_STRIP_POINTS) {
+        FOR_LANES (step) {
             const vec w = (load_single(x + first + j) - mu) * scale;
             SET(decay, w * w);
         }
-        log1ps(USP_STRIP_POINTS, decay, decay);
-        FOR_LANES (USP_STRIP_POINTS) {
+        log1ps(step, decay, decay);
+        FOR_LANES (step) {
             const vec fall = power * GET(decay);
             sound &= put_single(out + first, j, peak - fall, fall + 8);
         }

@@ -18,20 +18,31 @@ typedef struct job {
 } job;
 
 /* Whole strips of float32. The compiler vectorises a loop whose count it knows. */
-#define CONVERSIONS(suffix, attribute)                                                         \
-    attribute static void widen_##suffix(const float *restrict from, double *restrict to)      \
-    {                                                                                          \
-        _Pragma("GCC unroll 4") for (size_t i = 0; i < USP_STRIP_POINTS; i++) to[i] = from[i]; \
-    }                                                                                          \
-    attribute static void narrow_##suffix(const double *restrict from, float *restrict to)     \
-    {                                                                                          \
-        _Pragma("GCC unroll 4") for (size_t i = 0; i < USP_STRIP_POINTS; i++) to[i] =          \
-            (float)from[i];                                                                    \
-    }
+static inline void widen_plain(const float *restrict from, double *restrict to)
+{
+#pragma GCC unroll 4
+    for (size_t i = 0; i < USP_STRIP_POINTS; i++)
+        to[i] = from[i];
+}
 
-CONVERSIONS(plain, )
+static inline void narrow_plain(const double *restrict from, float *restrict to)
+{
+#pragma GCC unroll 4
+    for (size_t i = 0; i < USP_STRIP_POINTS; i++)
+        to[i] = (float)from[i];
+}
+
 #if USP_HAVE_AVX2
-CONVERSIONS(avx2, USP_AVX2)
+USP_AVX2 static void widen_avx2(const float *restrict from, double *restrict to)
+{
+    widen_plain(from, to);
+}
+
+USP_AVX2 static void narrow_avx2(const double *restrict from, float *restrict to)
+{
+    narrow_plain(from, to);
+}
+
 #define CONVERT(name) (usp_cpu_avx2() ? name##_avx2 : name##_plain)
 #else
 #define CONVERT(name) name##_plain

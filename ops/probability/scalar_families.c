@@ -90,7 +90,8 @@ static usp_value *normal_entropy(const usp_distribution *d)
 
 const usp_family_row usp_normal_row = {
     .name = "Normal",
-    .params = { { "mu", USP_FINITE }, { "sigma", USP_POSITIVE } },
+    .params = { { .name = "mu", .domain = USP_FINITE },
+                { .name = "sigma", .domain = USP_POSITIVE } },
     .reparameterized = true,
     .support = USP_NUMBER,
     .sample = normal_sample,
@@ -163,7 +164,9 @@ static usp_value *student_t_entropy(const usp_distribution *d)
 
 const usp_family_row usp_student_t_row = {
     .name = "StudentT",
-    .params = { { "df", USP_POSITIVE }, { "mu", USP_FINITE }, { "sigma", USP_POSITIVE } },
+    .params = { { .name = "df", .domain = USP_POSITIVE },
+                { .name = "mu", .domain = USP_FINITE },
+                { .name = "sigma", .domain = USP_POSITIVE } },
     .support = USP_NUMBER,
     .sample = student_t_sample,
     .log_prob = student_t_log_prob,
@@ -237,7 +240,8 @@ static usp_value *uniform_entropy(const usp_distribution *d)
 
 const usp_family_row usp_uniform_row = {
     .name = "Uniform",
-    .params = { { "a", USP_FINITE, .optional = true }, { "b", USP_FINITE, .optional = true } },
+    .params = { { .name = "a", .domain = USP_FINITE, .optional = true },
+                { .name = "b", .domain = USP_FINITE, .optional = true } },
     .reparameterized = true,
     .support = USP_NUMBER,
     .prepare = uniform_prepare,
@@ -300,7 +304,8 @@ static usp_value *gamma_entropy(const usp_distribution *d)
 
 const usp_family_row usp_gamma_row = {
     .name = "Gamma",
-    .params = { { "alpha", USP_POSITIVE }, { "beta", USP_POSITIVE } },
+    .params = { { .name = "alpha", .domain = USP_POSITIVE },
+                { .name = "beta", .domain = USP_POSITIVE } },
     .support = USP_NON_NEGATIVE,
     .sample = gamma_sample,
     .log_prob = gamma_log_prob,
@@ -316,7 +321,8 @@ const usp_family_row usp_gamma_row = {
 const usp_family_row usp_gamma_with_softplus_row = {
     .name = "GammaWithSoftplusAlphaBeta",
     .parent = USP_GAMMA,
-    .params = { { "alpha", USP_FINITE }, { "beta", USP_FINITE } },
+    .params = { { .name = "alpha", .domain = USP_FINITE },
+                { .name = "beta", .domain = USP_FINITE } },
     .support = USP_NON_NEGATIVE,
     .prepare = take_softplus,
 };
@@ -338,7 +344,7 @@ static usp_value *chi2_param(const usp_distribution *d, const char *name)
 const usp_family_row usp_chi2_row = {
     .name = "Chi2",
     .parent = USP_GAMMA,
-    .params = { { "df", USP_POSITIVE } },
+    .params = { { .name = "df", .domain = USP_POSITIVE } },
     .support = USP_NON_NEGATIVE,
     .prepare = chi2_prepare,
     .param = chi2_param,
@@ -399,7 +405,7 @@ static usp_value *beta_entropy(const usp_distribution *d)
 
 const usp_family_row usp_beta_row = {
     .name = "Beta",
-    .params = { { "a", USP_POSITIVE }, { "b", USP_POSITIVE } },
+    .params = { { .name = "a", .domain = USP_POSITIVE }, { .name = "b", .domain = USP_POSITIVE } },
     .support = USP_UNIT_INTERVAL,
     .sample = beta_sample,
     .log_prob = beta_log_prob,
@@ -414,7 +420,7 @@ const usp_family_row usp_beta_row = {
 const usp_family_row usp_beta_with_softplus_row = {
     .name = "BetaWithSoftplusAB",
     .parent = USP_BETA,
-    .params = { { "a", USP_FINITE }, { "b", USP_FINITE } },
+    .params = { { .name = "a", .domain = USP_FINITE }, { .name = "b", .domain = USP_FINITE } },
     .support = USP_UNIT_INTERVAL,
     .prepare = take_softplus,
 };

@@ -186,7 +186,9 @@ SIZES = (1e-8, 0.3, 15, 17, 99, 101, 1e4, 1e12)
 record("StudentT", "entropy", [(df, 0, 3) for df in SIZES])
 record("Gamma", "entropy", [(alpha, 3) for alpha in SIZES])
 record("Beta", "entropy", [(a, b) for a in SIZES for b in (1e-8, 2, 1e12)])
-record("Beta", "entropy", [(1 + u, 1 + v) for u in (1e-7, -0.019, 0.021) for v in (0, -1e-3, 0.019)])
+record(
+    "Beta", "entropy", [(1 + u, 1 + v) for u in (1e-7, -0.019, 0.021) for v in (0, -1e-3, 0.019)]
+)
 for statistic in ("mean", "variance", "mode"):
     record("Beta", statistic, [(1e12, 2), (2, 1e12)])
 
