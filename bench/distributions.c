@@ -6,8 +6,6 @@
 #include <time.h>
 #include <unspool/distributions.h>
 
-#include "src/core/random.h"
-
 enum { ELEMENTS = 1000000, THREADS = 2, WARM_UP = 2, RUNS = 7 };
 
 /* Numbers are spread evenly over this. A scalar is the middle. */
@@ -28,12 +26,12 @@ static const family_case cases[] = {
     { USP_BETA, { { "x", 0.01, 0.99 }, { "a", 0.2, 5 }, { "b", 0.2, 7 } } },
 };
 
-static usp_status fill(range of, uint64_t key, usp_dtype dtype, int rank, usp_tensor *out,
-                       usp_error *err)
+static usp_status fill(range of, usp_dtype dtype, int rank, usp_tensor *out, usp_error *err)
 {
+    static unsigned short seed[3] = { 1, 2, 3 };
     usp_status st = usp_tensor_new(dtype, rank, (int64_t[]){ ELEMENTS }, out, err);
     for (size_t i = 0; st == USP_OK && i < (rank ? ELEMENTS : 1); i++) {
-        double share = rank ? (double)(usp_random(key, i) >> 11) * 0x1p-53 : 0.5;
+        double share = rank ? erand48(seed) : 0.5;
         double x = of.low + share * (of.high - of.low);
         if (dtype == USP_FLOAT32)
             ((float *)out->data)[i] = (float)x;
@@ -87,7 +85,7 @@ static usp_status measure(const family_case *c, usp_dtype dtype, int rank, usp_e
         usp_value *input = usp_placeholder(graph, NULL, dtype, shape);
         inputs[count] = (usp_param){ c->inputs[count].name, input };
         feeds[count] = (usp_feed){ input, &tensors[count] };
-        st = fill(c->inputs[count], count, dtype, shape.rank, &tensors[count], err);
+        st = fill(c->inputs[count], dtype, shape.rank, &tensors[count], err);
     }
     if (st == USP_OK)
         st = usp_session_new(graph, &session, err);

@@ -13,10 +13,12 @@ PARAMETERS = {"tensor": "a million parameters", "scalar": "scalar parameters"}
 
 Times = dict[tuple[str, ...], float]
 
+
 def read(command: Command) -> Times:
     """Milliseconds by family, method, dtype and kind of parameters."""
     lines = [line.split() for line in run(command).stdout.decode().splitlines()]
     return {tuple(words[:-1]): float(words[-1]) for words in lines}
+
 
 def distributions(setting: Setting) -> Iterator[Result]:
     commands: list[Command] = [[BUILD / "bench/distributions"]]
@@ -24,9 +26,10 @@ def distributions(setting: Setting) -> Iterator[Result]:
         script = Path(__file__).parent / "loops/distributions_torch.py"
         commands.append(["env", *MALLOC, f"OMP_NUM_THREADS={THREADS}", python, "-I", script])
     rounds = [[read(command) for command in commands] for _ in range(setting.runs)]
+    sides = list(zip(*rounds, strict=True))
     for job in sorted(rounds[0][0], key=lambda job: job[1]):
         family, method, dtype, kind = job
-        ours, *peer = (statistics.median(r[job] for r in side) for side in zip(*rounds, strict=True))
+        ours, *peer = (statistics.median(times[job] for times in side) for side in sides)
         yield Result(
             f"{family} `{method}`, {dtype}",
             PARAMETERS[kind],

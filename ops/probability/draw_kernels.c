@@ -72,8 +72,9 @@ USP_AVX2 static size_t wide_normals(const usp_points *points)
     const size_t count = p.count / 4 * 4;
     const __m256d most = _mm256_set1_pd(limits_of(&p).most), sign = _mm256_set1_pd(-0.0);
     uint64_t words[USP_STRIP_POINTS], hard[USP_STRIP_POINTS / 64] = { 0 };
-    for (size_t i = 0; i < count; i++)
-        words[i] = usp_dice_for(p.key, p.first + i).first;
+    for (size_t i = 0; i < count; i += 4)
+        for (size_t lane = 0; lane < 4; lane++)
+            words[i + lane] = usp_dice_for(p.key, p.first + i + lane).first;
     for (size_t i = 0; i < count; i += 4) {
         __m256d even = widths_for(words[i], words[i + 2]);
         __m256d odd = widths_for(words[i + 1], words[i + 3]);

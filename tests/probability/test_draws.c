@@ -14,7 +14,6 @@
 #define INT(x) usp_scalar(graph, USP_INT32, x)
 #define REAL(x) usp_scalar(graph, USP_FLOAT64, x)
 #define CONSTANT(dtype, shape, ...) usp_constant(graph, TENSOR(dtype, shape, __VA_ARGS__))
-#define COUNT(array) (sizeof(array) / sizeof *(array))
 
 enum { NORMAL, UNIFORM, STUDENT_T, GAMMA, BETA, LOG_GAMMA, MULTINOMIAL, SAMPLERS };
 
@@ -137,18 +136,13 @@ static void other_seeds_steps_and_purposes_are_independent(void **state)
 {
     (void)state;
     usp_draw draw = { usp_sizes(graph, S(4000)), usp_draw_key(graph, 1, INT(2)) };
-    usp_value *all[] = {
-        normals(1, INT(2)),
-        normals(2, INT(1)),
-        normals(1, INT(3)),
-        normals(1, INT(-2)),
-        normals(1, CONSTANT(USP_INT32, S(2), 2, 0)),
-        normals(1, CONSTANT(USP_INT32, S(2), 0, 2)),
-        usp_draw_normal(usp_draw_again(draw, 0), REAL(0), REAL(1)),
-        usp_draw_normal(usp_draw_again(draw, 1), REAL(0), REAL(1)),
-    };
-    assert_ok(run((usp_list){ all, COUNT(all) }, NOTHING));
-    for (size_t a = 0; a < COUNT(all); a++)
+    const usp_list all = USP_LIST(normals(1, INT(2)), normals(2, INT(1)), normals(1, INT(3)),
+                                  normals(1, INT(-2)), normals(1, CONSTANT(USP_INT32, S(2), 2, 0)),
+                                  normals(1, CONSTANT(USP_INT32, S(2), 0, 2)),
+                                  usp_draw_normal(usp_draw_again(draw, 0), REAL(0), REAL(1)),
+                                  usp_draw_normal(usp_draw_again(draw, 1), REAL(0), REAL(1)));
+    assert_ok(run(all, NOTHING));
+    for (size_t a = 0; a < all.count; a++)
         for (size_t b = 0; b <= a; b++)
             for (size_t lag = a == b; lag < 2; lag++) {
                 double sum = 0;
@@ -156,7 +150,7 @@ static void other_seeds_steps_and_purposes_are_independent(void **state)
                     sum += number_at(&results[a], i) * number_at(&results[b], i - lag);
                 assert_true(fabs(sum) < 4.5 * sqrt(4000));
             }
-    assert_int_equal(fetched_digest(all[0]),
+    assert_int_equal(fetched_digest(all.items[0]),
                      fetched_digest(normals(1, CONSTANT(USP_INT64, S(1), 2))));
 }
 
@@ -246,7 +240,7 @@ static const double extremes[] = {
     INFINITY,
 };
 
-#define EXTREMES COUNT(extremes)
+#define EXTREMES (sizeof extremes / sizeof *extremes)
 
 static usp_value *extremes_along(usp_dtype dtype, usp_shape shape)
 {
@@ -334,17 +328,18 @@ static void wide_normals_are_the_portable_ones(void **state)
 static void draws_at_the_edge_have_a_finite_log_prob(void **state)
 {
     (void)state;
+    enum { LAWS = 4 };
     for (int i = 0; i < 2; i++) {
         usp_value *a = CONSTANT(dtypes[i], S(5, 1), 1e-20, 1e-4, 0.05, 1, 1e12);
         usp_value *b = usp_reshape(a, S(5));
-        const usp_distribution *laws[] = {
+        const usp_distribution *laws[LAWS] = {
             usp_distribution_of(graph, USP_GAMMA, USP_PARAMS({ "alpha", a }, { "beta", b }), 0),
             usp_distribution_of(graph, USP_BETA, USP_PARAMS({ "a", a }, { "b", b }), 0),
             usp_distribution_of(graph, USP_STUDENT_T,
                                 USP_PARAMS({ "df", a }, { "mu", b }, { "sigma", b }), 0),
             usp_distribution_of(graph, USP_UNIFORM, USP_PARAMS({ "b", b }), 0),
         };
-        for (size_t j = 0; j < COUNT(laws); j++) {
+        for (size_t j = 0; j < LAWS; j++) {
             assert_ok(FETCH(usp_log_prob(laws[j], usp_sample_n(laws[j], INT(200), 1, NULL))));
             for (size_t at = 0; at < usp_tensor_count(results); at++)
                 if (!isfinite(number_at(results, at)))
