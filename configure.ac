@@ -12,6 +12,11 @@ LT_INIT([disable-static])
 
 PKG_CHECK_MODULES([STREAM], [zlib libisal liblz4 libzstd >= 1.4 libxxhash >= 0.8 libutf8proc jansson libpcre2-8])
 PKG_CHECK_MODULES([BLAS], [openblas])
+dnl OpenBLAS can be built without LAPACK.
+other_LIBS=$LIBS
+LIBS="$BLAS_LIBS $LIBS"
+AC_CHECK_FUNC([dpotrf_], [], [AC_MSG_ERROR([OpenBLAS lacks dpotrf: it must be built with LAPACK])])
+LIBS=$other_LIBS
 dnl As system headers, so that our warnings and lint do not apply to them.
 BLAS_CFLAGS=$(echo " $BLAS_CFLAGS" | sed 's/ -I/ -isystem /g')
 PKG_CHECK_MODULES([EVENT], [libprotobuf-c >= 1.3 libisal])

@@ -48,6 +48,8 @@ const usp_op *const usp_op_families[] = {
     usp_image_ops,
     usp_logic_ops,
     usp_matrix_ops,
+    usp_cholesky_ops,
+    usp_triangular_ops,
     usp_piecewise_ops,
     usp_segment_ops,
     usp_session_tensor_ops,

@@ -28,6 +28,8 @@ libgraph_la_SOURCES += \
 	ops/variable.c \
 	ops/wide.c ops/wide.h
 
+libgraph_la_SOURCES += ops/cholesky.c ops/linalg.h ops/triangular.c
+
 libgraph_la_SOURCES += ops/classifier.c ops/classifier.h
 
 pkginclude_HEADERS += include/unspool/assertions.h include/unspool/handles.h

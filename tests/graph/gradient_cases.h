@@ -25,6 +25,7 @@ extern const gradient_case special_gradient_cases[];
 extern const gradient_case gradient_cases[], control_gradient_cases[];
 extern const gradient_case discrete_gradient_cases[];
 extern const gradient_case draw_gradient_cases[];
+extern const gradient_case vector_gradient_cases[];
 extern const gradient_exemption gradient_exemptions[];
 extern const gradient_case scalar_gradient_cases[];
 

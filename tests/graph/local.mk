@@ -58,6 +58,10 @@ tests_graph_test_pool_LDADD = $(GRAPH_TEST_LIBS)
 check_PROGRAMS += tests/graph/test_products
 tests_graph_test_products_LDADD = $(GRAPH_TEST_LIBS)
 
+check_PROGRAMS += tests/graph/test_linalg
+tests_graph_test_linalg_LDADD = $(GRAPH_TEST_LIBS)
+tests_graph_test_gradients_SOURCES += tests/graph/gradient_cases_vectors.c
+
 check_PROGRAMS += tests/graph/test_nn
 tests_graph_test_nn_LDADD = $(GRAPH_TEST_LIBS)
 EXTRA_DIST += tests/graph/torch_values.json

@@ -94,6 +94,7 @@ static const gradient_case *const case_lists[] = {
     scalar_gradient_cases,
     draw_gradient_cases,
     discrete_gradient_cases,
+    vector_gradient_cases,
     NULL,
 };
 
