@@ -10,6 +10,9 @@ examples_forecast_SOURCES = examples/forecast.c examples/forecast.h examples/for
 	examples/forecast_series.c examples/forecast_train.c
 examples_forecast_LDADD = libunspool-graph.la libunspool.la
 examples_forecast_LDFLAGS = -no-install
+noinst_PROGRAMS += examples/latent_rnn
+examples_latent_rnn_LDADD = libunspool-graph.la libunspool.la
+examples_latent_rnn_LDFLAGS = -no-install
 
 noinst_PROGRAMS += examples/stateful_rnn
 examples_stateful_rnn_LDADD = libunspool-graph.la libunspool.la

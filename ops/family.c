@@ -30,6 +30,7 @@ const usp_op *const usp_op_families[] = {
     usp_reader_ops,
     usp_summary_ops,
     usp_densify_ops,
+    usp_divergence_ops,
     usp_density_ops,
     usp_insert_ops,
     usp_parse_ops,

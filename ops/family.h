@@ -22,6 +22,7 @@ extern const usp_op usp_control_ops[], usp_tensor_array_ops[];
 extern const usp_op usp_densify_ops[], usp_insert_ops[], usp_parse_ops[];
 extern const usp_op usp_dropout_ops[], usp_gradient_ops[], usp_math_ops[], usp_reduce_ops[],
     usp_sparse_ops[], usp_transpose_ops[], usp_update_ops[];
+extern const usp_op usp_divergence_ops[];
 extern const usp_op *const usp_op_families[];
 extern const usp_op usp_density_ops[];
 extern const usp_op usp_cross_entropy_ops[], usp_recurrent_ops[];

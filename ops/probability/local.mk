@@ -26,4 +26,9 @@ libgraph_la_SOURCES += ops/probability/scalar_families.c ops/probability/densiti
 # Families of vectors and matrices.
 
 # Divergences and stochastic tensors.
+pkginclude_HEADERS += include/unspool/stochastic.h
+libgraph_la_SOURCES += ops/probability/kl.c \
+	ops/probability/divergences.c ops/probability/divergences.h \
+	ops/probability/gaps.c ops/probability/gaps.h \
+	ops/probability/stochastic.c ops/probability/stochastic.h ops/probability/surrogate.c
 

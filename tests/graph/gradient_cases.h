@@ -23,6 +23,7 @@ typedef struct gradient_exemption {
 /* Each ends with an entry that has no row. */
 extern const gradient_case special_gradient_cases[];
 extern const gradient_case gradient_cases[], control_gradient_cases[];
+extern const gradient_case kl_gradient_cases[];
 extern const gradient_case discrete_gradient_cases[];
 extern const gradient_case draw_gradient_cases[];
 extern const gradient_case vector_gradient_cases[];

@@ -74,6 +74,7 @@ tests_graph_test_cells_LDADD = $(GRAPH_TEST_LIBS)
 
 check_PROGRAMS += tests/graph/test_example
 EXTRA_tests_graph_test_example_DEPENDENCIES = examples/stateful_rnn$(EXEEXT)
+EXTRA_tests_graph_test_example_DEPENDENCIES += examples/latent_rnn$(EXEEXT)
 EXTRA_tests_graph_test_example_DEPENDENCIES += examples/sequence_example$(EXEEXT)
 EXTRA_tests_graph_test_example_DEPENDENCIES += examples/custom_cell$(EXEEXT)
 

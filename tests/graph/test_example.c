@@ -81,6 +81,14 @@ static void sequence_examples_train_a_model(void **state)
     assert_non_null(strstr(output, "the model learnt the task"));
 }
 
+static void latent_bits_are_learnt_through_the_surrogate(void **state)
+{
+    (void)state;
+    assert_int_equal(run_program("examples/latent_rnn", NULL, NULL), 0);
+    assert_non_null(strstr(output, "trained on the surrogate loss"));
+    assert_int_equal(run_program("examples/latent_rnn", "file", NULL), 2);
+}
+
 static void a_cell_by_hand_matches_the_fused_one(void **state)
 {
     (void)state;
@@ -98,6 +106,7 @@ int main(void)
         cmocka_unit_test(it_needs_no_argument_on_debian),
         cmocka_unit_test(checking_nothing_is_a_failure),
         cmocka_unit_test(sequence_examples_train_a_model),
+        cmocka_unit_test(latent_bits_are_learnt_through_the_surrogate),
         cmocka_unit_test(a_cell_by_hand_matches_the_fused_one),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

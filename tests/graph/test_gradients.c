@@ -91,6 +91,7 @@ static const gradient_case *const case_lists[] = {
     gradient_cases,
     special_gradient_cases,
     control_gradient_cases,
+    kl_gradient_cases,
     scalar_gradient_cases,
     draw_gradient_cases,
     discrete_gradient_cases,

@@ -27,6 +27,12 @@ EXTRA_DIST += tests/probability/scalars.json
 # Families of vectors and matrices.
 
 # Divergences and stochastic tensors.
+check_PROGRAMS += tests/probability/test_kl tests/probability/test_stochastic
+tests_probability_test_kl_LDADD = $(GRAPH_TEST_LIBS)
+tests_probability_test_stochastic_LDADD = $(GRAPH_TEST_LIBS)
+tests_probability_test_stochastic_LDFLAGS = $(failing_link)
+tests_graph_test_gradients_SOURCES += tests/graph/gradient_cases_kl.c
+EXTRA_DIST += tests/probability/kl.json
 
 # Examples.
 

@@ -12,6 +12,7 @@
 static const char *const files[] = {
     "discrete",
     "scalars",
+    "kl",
 };
 
 static const struct {
@@ -119,6 +120,12 @@ static bool holds(const json_t *entry, trial t)
         if (strcmp(methods[i].name, text_of(entry, "method")) == 0)
             y = methods[i].of ? methods[i].of(d, input(&t, "x", json_object_get(entry, "x")))
                               : methods[i].statistic(d);
+    if (json_object_get(entry, "other")) { /* of a KL, whose parameters are "other.NAME" */
+        trial other = t;
+        other.wrt = strncmp(t.wrt, "other.", 6) == 0 ? t.wrt + 6 : "";
+        y = usp_kl(d, distribution(&other, json_object_get(entry, "other")));
+        t.variable = other.variable;
+    }
     if (*t.wrt)
         usp_gradients(y, USP_LIST(t.variable), &y);
     if (FETCH(y) != USP_OK) {
