@@ -11,9 +11,10 @@ tests_graph_test_gradients_SOURCES += tests/graph/gradient_cases_special.c
 EXTRA_DIST += tests/probability/record_tails.py tests/probability/tails.json
 
 # Samplers.
-check_PROGRAMS += tests/probability/test_draws
+check_PROGRAMS += tests/probability/test_draws tests/probability/test_draw_fit
 check_PROGRAMS += tests/probability/test_variates
 tests_probability_test_draws_LDADD = $(GRAPH_TEST_LIBS)
+tests_probability_test_draw_fit_LDADD = $(GRAPH_TEST_LIBS)
 tests_probability_test_variates_LDADD = $(GRAPH_TEST_LIBS)
 tests_graph_test_gradients_SOURCES += tests/graph/gradient_cases_draws.c
 EXTRA_DIST += tests/probability/record_ziggurat.py
