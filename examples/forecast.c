@@ -230,7 +230,7 @@ static void print_score(const score *s)
         printf("  mean absolute error: %.3f times that of repeating the last value\n",
                s->error / s->naive);
     else
-        puts("  they do not change, so repeating the last value is exact");
+        puts("  they have settled, so repeating the last value has no error");
     printf("  inside their 90%% interval: %.1f%%\n", 100 * s->covered / s->count);
 }
 

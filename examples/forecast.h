@@ -59,6 +59,7 @@ enum { FEATURES = 7, LONGEST_SEASON = 56, REMEMBERED = 128 };
  * with a zeroed one. */
 typedef struct tracker {
     size_t seen, changes;
+    size_t large, small; /* the latest changes, in a row, that the scale does not fit */
     double last, level;
     double scale; /* the size of a typical change; 0 until there has been one */
     double values[REMEMBERED];

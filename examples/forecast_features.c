@@ -7,12 +7,18 @@
 #define SCALE_RATE 0.04
 #define LEVEL_RATE 0.05
 #define ECHO_RATE 0.01f
-#define OUTLIER 8 /* times the scale: a larger change counts as this one */
+
+/* In units of the scale. */
+#define OUTLIER 8 /* a larger change counts as this one */
+#define NEGLIGIBLE 0.01
+#define FURTHEST 24 /* that the level lags, so it soon forgets a spike */
+
+enum { NEW_REGIME = 4 }; /* outliers or negligible changes in a row; a spike makes two */
 
 /* Like x near 0, and bounded. */
 static float squash(double x)
 {
-    return (float)(x / (1 + fabs(x) / 6));
+    return (float)copysign(6 - 36 / (6 + fabs(x)), x);
 }
 
 static size_t ago(const tracker *t, size_t steps)
@@ -33,16 +39,28 @@ static size_t find_season(tracker *t)
     return best;
 }
 
+static void rescale(tracker *t, double size)
+{
+    t->large = size > OUTLIER * t->scale ? t->large + 1 : 0;
+    t->small = size < NEGLIGIBLE * t->scale ? t->small + 1 : 0;
+    if (!t->changes || t->large == NEW_REGIME || t->small == NEW_REGIME) {
+        t->scale = size;
+        t->changes = t->large = t->small = 0;
+    }
+    t->changes++;
+    t->scale +=
+        fmax(SCALE_RATE, 1 / (double)t->changes) * (fmin(size, OUTLIER * t->scale) - t->scale);
+}
+
 void track(tracker *t, double value, float features[FEATURES])
 {
     double change = t->seen++ ? value - t->last : 0;
     t->last = t->values[ago(t, 0)] = value;
     t->level += fmax(LEVEL_RATE, 1 / (double)t->seen) * (value - t->level);
     /* A flat stretch leaves the scale alone, which would otherwise sink to nothing. */
-    if (change != 0) {
-        double size = t->changes++ ? fmin(fabs(change), OUTLIER * t->scale) : fabs(change);
-        t->scale += fmax(SCALE_RATE, 1 / (double)t->changes) * (size - t->scale);
-    }
+    if (change != 0)
+        rescale(t, fabs(change));
+    t->level = fmax(value - FURTHEST * t->scale, fmin(t->level, value + FURTHEST * t->scale));
 
     double unit = t->scale > 0 ? t->scale : 1;
     t->moves[ago(t, 0)] = squash(change / unit);

@@ -196,18 +196,18 @@ static usp_status new_saver(usp_saver **out, usp_error *err)
 static usp_status insert(model *m, usp_saver *saver, piece p, usp_error *err)
 {
     int64_t steps = (int64_t)p.length - 1;
-    double mean = 0;
+    double distance = 0;
     for (int64_t i = 0; i < steps; i++)
-        mean += fabs(p.values[i + 1] - p.values[i]) / (double)steps;
+        distance += fabs(p.values[i + 1] - p.values[i]);
 
     tracker t = { 0 };
     for (int64_t i = 0; i < steps; i++) {
         track(&t, p.values[i], m->x[i]);
-        bool scored = (size_t)i + 1 >= p.first && t.scale > 0 && mean > 0;
+        bool scored = (size_t)i + 1 >= p.first && t.scale > 0;
         double change = scored ? (p.values[i + 1] - p.values[i]) / t.scale : 0;
         m->change[i] = (float)fmax(-LARGEST_CHANGE, fmin(change, LARGEST_CHANGE));
         m->scored[i] = scored;
-        m->unit[i] = scored ? (float)(t.scale / mean) : 0;
+        m->unit[i] = scored ? (float)(t.scale / distance * (double)steps) : 0;
     }
     const usp_tensor sequences[H] = {
         [X] = { USP_FLOAT32, 2, { steps, FEATURES }, m->x, NULL },

@@ -123,6 +123,15 @@ def test_scale_and_offset_change_nothing_else(scale, offset):
     np.testing.assert_allclose((shown - offset) / scale, wave()[:76], atol=0.05)
 
 
+@pytest.mark.parametrize(
+    "start", [[0, 5e-324, 3e38, 0], [1e30, 0], [0.3, 0.1 + 0.2], [*wave(20), 1e12]]
+)
+def test_a_wild_start_is_forgotten(start):
+    plain = table(forecast(write("f", text(wave(300))), *QUICK, "--steps", "0"))
+    wild = table(forecast(write("f", text([*start, *wave(300)])), *QUICK, "--steps", "0"))
+    np.testing.assert_allclose(wild[0, 1:], plain[0, 1:], atol=0.1)
+
+
 def test_other_forms_of_a_file_give_the_same():
     values = wave() + 1e9
     expected = table(forecast(write("f", text(values)), *QUICK))
