@@ -1,4 +1,4 @@
-/* Seeded series with seasons, trends and noise, and cutting series into pieces. */
+/* Seeded series with seasons, cycles, trends and noise, and cutting series into pieces. */
 #include <math.h>
 #include <stdlib.h>
 
@@ -6,7 +6,7 @@
 
 #define TAU 6.283185307179586
 
-enum { SHORTEST_MADE = 24, LONGEST_MADE = 240, LONGEST_PERIOD = 30 };
+enum { SHORTEST_MADE = 24, LONGEST_MADE = 700, LONGEST_PERIOD = 30 };
 
 double uniform(uint64_t *state) /* SplitMix64 */
 {
@@ -37,7 +37,7 @@ static void make_one(uint64_t *random, double *values, size_t length)
 {
     double season[LONGEST_PERIOD] = { 0 };
     size_t period = 4 + (size_t)between(random, 0, LONGEST_PERIOD - 3);
-    double wave = sometimes(random, 0.7, 2, 15), pattern = wave * sometimes(random, 0.6, 0.1, 1);
+    double wave = sometimes(random, 0.5, 2, 15), pattern = wave * sometimes(random, 0.6, 0.1, 1);
     double phase = between(random, 0, TAU);
     for (size_t i = 0; i < period; i++)
         season[i] = wave * sin(phase + TAU * (double)i / (double)period) + pattern * normal(random);
@@ -47,12 +47,17 @@ static void make_one(uint64_t *random, double *values, size_t length)
     double walk = sometimes(random, 0.6, 0.1, 5), shocks = sometimes(random, 0.5, 0.01, 0.08);
     double memory = between(random, -0.2, 0.9), unit = sometimes(random, 1, 0.01, 1000);
     double level = between(random, 0, 300), noise = 0;
+
+    /* A cycle, unlike a season, need not last a whole number of steps, nor keep its pace. */
+    double cycle = sometimes(random, 0.5, 2, 50), drift = sometimes(random, 0.7, 0.01, 0.3);
+    double pace = TAU / sometimes(random, 1, 6, 60);
     for (size_t t = 0, i = 0; t < length; t++, i = i + 1 < period ? i + 1 : 0) {
         double size = uniform(random) < shocks ? 4 : 1;
         slope += bend * normal(random);
         level += slope + size * walk * normal(random);
         noise = memory * noise + size * normal(random);
-        values[t] = unit * (level + season[i] + noise);
+        phase += pace * (1 + drift * normal(random));
+        values[t] = unit * (level + season[i] + cycle * sin(phase) + noise);
     }
 }
 
@@ -63,7 +68,7 @@ usp_status make_series(size_t count, uint64_t *random, series_set *out, usp_erro
     if (!out->values || !out->items)
         return usp_error_set(err, USP_ENOMEM, "out of memory");
     for (size_t i = 0; i < count; i++) {
-        size_t length = (size_t)between(random, SHORTEST_MADE, LONGEST_MADE);
+        size_t length = (size_t)sometimes(random, 1, SHORTEST_MADE, LONGEST_MADE);
         out->items[i] = (series){ i * LONGEST_MADE, length, i + 1 };
         make_one(random, out->values + i * LONGEST_MADE, length);
     }

@@ -3,6 +3,7 @@
 
 #define FIRST_RATE 0.015
 #define ADAPTING_RATE 0.005
+#define LEAST_GAIN 2 /* in log-likelihood; less is often luck */
 
 enum {
     FEWEST_TARGETS = 16, /* in the validation pieces: fewer cannot tell better from lucky */
@@ -39,7 +40,7 @@ usp_status adapt(model *m, const piece_list *pieces, const piece_list *validatio
         if (st != USP_OK || (step % VALIDATE_EVERY && step < steps))
             continue;
         st = model_score(m, validation, stride, &now, err);
-        if (st == USP_OK && now.loss < best.loss) {
+        if (st == USP_OK && now.loss < best.loss - LEAST_GAIN) {
             best = now;
             *kept = step;
             st = model_keep(m, err);
