@@ -2,6 +2,8 @@
 check_PROGRAMS += tests/probability/test_values
 tests_probability_test_values_LDADD = $(GRAPH_TEST_LIBS)
 EXTRA_DIST += tests/probability/discrete.json
+check_PROGRAMS += tests/probability/test_distributions
+tests_probability_test_distributions_LDADD = $(GRAPH_TEST_LIBS)
 tests_graph_test_gradients_SOURCES += tests/graph/gradient_cases_discrete.c
 
 # Special functions and tails.
