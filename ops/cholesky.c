@@ -141,7 +141,8 @@ static void lower_grad(const usp_grad_call *call)
     call->dx[0] = usp_lower_triangle(call->dy[0], *(const double *)call->node->attrs);
 }
 
-#define FUNCTIONS(op) .flags = USP_OP_PURE, .shape = square_shape, .run = op##_run, .grad = op##_grad
+#define FUNCTIONS(op) \
+    .flags = USP_OP_PURE, .shape = square_shape, .run = op##_run, .grad = op##_grad
 
 const usp_op usp_cholesky_ops[] = {
     [CHOLESKY] = { .name = "cholesky", FUNCTIONS(cholesky) },

@@ -29,7 +29,7 @@ extern const usp_op usp_cross_entropy_ops[], usp_recurrent_ops[];
 extern const usp_op usp_arrange_ops[], usp_assertion_ops[], usp_bytes_ops[], usp_fold_ops[],
     usp_function_ops[], usp_image_ops[], usp_logic_ops[], usp_matrix_ops[], usp_piecewise_ops[],
     usp_segment_ops[], usp_session_tensor_ops[], usp_size_ops[], usp_softmax_ops[], usp_stack_ops[];
-extern const usp_op usp_cholesky_ops[], usp_triangular_ops[];
+extern const usp_op usp_cholesky_ops[], usp_triangular_ops[], usp_vectorwise_ops[];
 
 #define USP_DTYPE_LIMIT (USP_STRING + 1) /* the size of a table by dtype */
 

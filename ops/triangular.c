@@ -234,8 +234,8 @@ static usp_status outer_shape(const usp_call *call, usp_error *err)
     usp_status st = paired_type(call->in[2], u, &paired, err);
     bool fits = u->dtype == v->dtype && u->rank == v->rank && u->rank == paired.rank;
     for (int i = 0; fits && i < u->rank; i++)
-        fits = usp_sizes_fit(u->shape[i], v->shape[i]) &&
-               usp_sizes_fit(u->shape[i], paired.shape[i]);
+        fits =
+            usp_sizes_fit(u->shape[i], v->shape[i]) && usp_sizes_fit(u->shape[i], paired.shape[i]);
     if (st == USP_OK && !fits)
         return usp_mismatch("the sides must both have the whole batch", u, v, err);
     *call->out = *call->in[2];

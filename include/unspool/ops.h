@@ -147,9 +147,9 @@ USP_API usp_value *usp_matmul_transposed(usp_value *a, bool transpose_a, usp_val
 /* The same for each pair of matrices in the last two axes. The other axes must agree. */
 USP_API usp_value *usp_batch_matmul(usp_value *a, bool transpose_a, usp_value *b, bool transpose_b);
 
-/* For each symmetric matrix [..., k, k], the lower triangular L for which it is L L'. Elements above
- * the diagonal are not read, and their gradient is 0. A matrix that is not positive definite, or
- * not finite, fails the run. */
+/* For each symmetric matrix [..., k, k], the lower triangular L for which it is L L'. Elements
+ * above the diagonal are not read, and their gradient is 0. A matrix that is not positive definite,
+ * or not finite, fails the run. */
 USP_API usp_value *usp_cholesky(usp_value *a);
 
 /* The x for which L x, or L' x, is `b` [..., k, m]. L is the lower triangle of `lower` [..., k, k],

@@ -195,7 +195,8 @@ static double shift(double alpha, double x, total a, total n)
     return (fma(x, a.high, -product) - lost + (x * a.low - alpha * n.low)) / all;
 }
 
-/* cell log(cell / expected) + more, where `expected` is cell + more, and also column * row / all. */
+/* cell log(cell / expected) + more, where `expected` is cell + more, and also column * row / all.
+ */
 static double deviance(double cell, double more, double column, double row, double all)
 {
     if (fabs(more) < 0.5 * cell)

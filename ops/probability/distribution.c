@@ -13,6 +13,11 @@ static const usp_family_row *const rows[USP_FAMILY_LIMIT] = {
     [USP_BETA] = &usp_beta_row,
     [USP_BETA_WITH_SOFTPLUS] = &usp_beta_with_softplus_row,
     [USP_BERNOULLI] = &usp_bernoulli_row,
+    [USP_DIRICHLET] = &usp_dirichlet_row,
+    [USP_DIRICHLET_MULTINOMIAL] = &usp_dirichlet_multinomial_row,
+    [USP_MULTIVARIATE_NORMAL_DIAG] = &usp_mvn_diag_row,
+    [USP_MULTIVARIATE_NORMAL_FULL] = &usp_mvn_full_row,
+    [USP_WISHART_FULL] = &usp_wishart_full_row,
     [USP_QUANTIZED] = &usp_quantized_row,
 };
 

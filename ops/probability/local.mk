@@ -24,6 +24,9 @@ libgraph_la_SOURCES += ops/probability/scalar_families.c ops/probability/densiti
 	ops/probability/estimates_fma.c ops/probability/estimates_plain.c
 
 # Families of vectors and matrices.
+libgraph_la_SOURCES += ops/probability/dirichlet.c ops/probability/dirichlet_formulas.c \
+	ops/probability/multivariate.c ops/probability/wishart.c \
+	ops/probability/vectorwise.c ops/probability/vectorwise.h
 
 # Divergences and stochastic tensors.
 pkginclude_HEADERS += include/unspool/stochastic.h

@@ -23,7 +23,8 @@ static usp_value *covariance(const usp_distribution *d, const char *name)
 {
     if (strcmp(name, "sigma") != 0)
         return NULL;
-    usp_value *sizes = usp_join_sizes(d->batch_sizes, usp_join_sizes(d->event_sizes, d->event_sizes));
+    usp_value *sizes =
+        usp_join_sizes(d->batch_sizes, usp_join_sizes(d->event_sizes, d->event_sizes));
     return usp_broadcast_to(is_full(d) ? d->p[1] : usp_matrix_diag(usp_square(d->p[1])), sizes);
 }
 
@@ -76,8 +77,8 @@ static usp_value *entropy(const usp_distribution *d)
     return log_volume(d, HALF_LOG_2_PI + 0.5);
 }
 
-#define SHARED                                                                                    \
-    .event_rank = 1, .reparameterized = true, .support = USP_NUMBER, .param = covariance,         \
+#define SHARED                                                                            \
+    .event_rank = 1, .reparameterized = true, .support = USP_NUMBER, .param = covariance, \
     .log_prob = log_prob, .mean = mean, .variance = variance, .mode = mean, .entropy = entropy
 
 const usp_family_row usp_mvn_diag_row = {

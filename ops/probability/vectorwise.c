@@ -121,10 +121,10 @@ static void vectorwise_grad(const usp_grad_call *call)
     }
 }
 
-#define ROW(its_name, kernels)                                                                  \
-    {                                                                                           \
-        .name = (its_name), .flags = USP_OP_PURE, .detail = &(kernels),                         \
-        .shape = vectorwise_shape, .run = vectorwise_run, .grad = vectorwise_grad               \
+#define ROW(its_name, kernels)                                                                     \
+    {                                                                                              \
+        .name = (its_name), .flags = USP_OP_PURE, .detail = &(kernels), .shape = vectorwise_shape, \
+        .run = vectorwise_run, .grad = vectorwise_grad                                             \
     }
 
 const usp_op usp_vectorwise_ops[] = {

@@ -88,9 +88,9 @@ static bool has_own_program(const usp_op *family)
         if (*other == family)
             return true;
     if (family == usp_bernoulli_ops || family == usp_domain_ops || family == usp_pointwise_ops ||
-        family == usp_quantized_ops || family == usp_size_list_ops ||
-        family == usp_cholesky_ops || family == usp_triangular_ops ||
- family == usp_divergence_ops || family == usp_vectorwise_ops)
+        family == usp_quantized_ops || family == usp_size_list_ops || family == usp_cholesky_ops ||
+        family == usp_triangular_ops || family == usp_divergence_ops ||
+        family == usp_vectorwise_ops)
         return true;
     return family == usp_session_tensor_ops || family == usp_draw_ops || is_input(family);
 }

@@ -88,15 +88,9 @@ static void check_case(const gradient_case *c, bool sizes_known)
 }
 
 static const gradient_case *const case_lists[] = {
-    gradient_cases,
-    special_gradient_cases,
-    control_gradient_cases,
-    kl_gradient_cases,
-    scalar_gradient_cases,
-    draw_gradient_cases,
-    discrete_gradient_cases,
-    vector_gradient_cases,
-    NULL,
+    gradient_cases,          special_gradient_cases, control_gradient_cases,
+    kl_gradient_cases,       scalar_gradient_cases,  draw_gradient_cases,
+    discrete_gradient_cases, vector_gradient_cases,  NULL,
 };
 
 static bool is_checked(const usp_op *op)

@@ -24,10 +24,17 @@ static void only_the_lower_triangle_is_read(void **state)
 static void the_first_bad_matrix_is_named(void **state)
 {
     (void)state;
-    static const double bad[][3] = { { 1, 2, 1 },        { 1, 1, 1 },        { 0, 0, 1 },
-                                     { -1, 0, 1 },       { NAN, 0, 1 },      { 1, NAN, 1 },
-                                     { 1, 0, NAN },      { INFINITY, 0, 1 }, { 1, INFINITY, 1 },
-                                     { 1, 0, INFINITY }, { 1, -INFINITY, INFINITY } };
+    static const double bad[][3] = { { 1, 2, 1 },
+                                     { 1, 1, 1 },
+                                     { 0, 0, 1 },
+                                     { -1, 0, 1 },
+                                     { NAN, 0, 1 },
+                                     { 1, NAN, 1 },
+                                     { 1, 0, NAN },
+                                     { INFINITY, 0, 1 },
+                                     { 1, INFINITY, 1 },
+                                     { 1, 0, INFINITY },
+                                     { 1, -INFINITY, INFINITY } };
     for (size_t i = 0; i < sizeof bad / sizeof *bad; i++)
         for (usp_dtype dtype = USP_FLOAT32; dtype; dtype = dtype == USP_FLOAT32 ? USP_FLOAT64 : 0) {
             const usp_tensor *a = TENSOR(dtype, S(3, 1, 2, 2), 1, 0, 0, 1, bad[i][0], 0, bad[i][1],

@@ -28,6 +28,9 @@ tests_graph_test_gradients_SOURCES += tests/graph/gradient_cases_scalars.c
 EXTRA_DIST += tests/probability/scalars.json
 
 # Families of vectors and matrices.
+check_PROGRAMS += tests/probability/test_vectors
+tests_probability_test_vectors_LDADD = $(GRAPH_TEST_LIBS)
+EXTRA_DIST += tests/probability/vectors.json
 
 # Divergences and stochastic tensors.
 check_PROGRAMS += tests/probability/test_kl tests/probability/test_stochastic
@@ -36,6 +39,4 @@ tests_probability_test_stochastic_LDADD = $(GRAPH_TEST_LIBS)
 tests_probability_test_stochastic_LDFLAGS = $(failing_link)
 tests_graph_test_gradients_SOURCES += tests/graph/gradient_cases_kl.c
 EXTRA_DIST += tests/probability/kl.json
-
-# Examples.
 

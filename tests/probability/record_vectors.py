@@ -28,12 +28,15 @@ def log_beta(alpha):
 def dirichlet(alpha, x):
     total, k = sum(alpha), len(alpha)
     return {
-        "log_prob": lambda: sum((a - 1) * mp.log(y) for a, y in zip(alpha, x)) - log_beta(alpha),
+        "log_prob": lambda: sum((a - 1) * mp.log(y) for a, y in zip(alpha, x, strict=True))
+        - log_beta(alpha),
         "mean": lambda: [a / total for a in alpha],
         "variance": lambda: [a * (total - a) / total**2 / (total + 1) for a in alpha],
         "mode": lambda: [(a - 1) / (total - k) if min(alpha) > 1 else NAN for a in alpha],
         "entropy": lambda: (
-            log_beta(alpha) + (total - k) * mp.psi(0, total) - sum((a - 1) * mp.psi(0, a) for a in alpha)
+            log_beta(alpha)
+            + (total - k) * mp.psi(0, total)
+            - sum((a - 1) * mp.psi(0, a) for a in alpha)
         ),
     }
 
@@ -42,9 +45,13 @@ def counts(n, alpha, x):
     total = sum(alpha)
     ways = mp.loggamma(n + 1) - sum(mp.loggamma(y + 1) for y in x)
     return {
-        "log_prob": lambda: ways + log_beta([a + y for a, y in zip(alpha, x)]) - log_beta(alpha),
+        "log_prob": lambda: ways
+        + log_beta([a + y for a, y in zip(alpha, x, strict=True)])
+        - log_beta(alpha),
         "mean": lambda: [n * a / total for a in alpha],
-        "variance": lambda: [n * a * (total - a) / total**2 * (n + total) / (1 + total) for a in alpha],
+        "variance": lambda: [
+            n * a * (total - a) / total**2 * (n + total) / (1 + total) for a in alpha
+        ],
     }
 
 
@@ -80,7 +87,9 @@ def wishart(df, scale, x):
         "mean": lambda: (df * s).tolist(),
         "variance": lambda: [[df * (s[i, j] ** 2 + s[i, i] * s[j, j]) for j in r] for i in r],
         "mode": lambda: each(lambda v: 2 * power * v if power >= 0 else NAN, s.tolist()),
-        "entropy": lambda: norm - power * (log_det + sum(mp.psi(0, h) for h in halves)) + df * k / 2,
+        "entropy": lambda: norm
+        - power * (log_det + sum(mp.psi(0, h) for h in halves))
+        + df * k / 2,
     }
 
 
@@ -134,7 +143,7 @@ def likely_counts(rng, n, alpha):
 
 def covariance(rng, k, size):
     root = [[rng.gauss(0, 1) for _ in range(k + 3)] for _ in range(k)]
-    return [[size * sum(x * y for x, y in zip(a, b)) for b in root] for a in root]
+    return [[size * sum(x * y for x, y in zip(a, b, strict=True)) for b in root] for a in root]
 
 
 def near_wishart_mean(rng, df, scale):

@@ -15,7 +15,7 @@ CASES = []
 
 def plain(x):
     """Nested lists of floats. JSON has no NaN or infinity, so those are text."""
-    if isinstance(x, (list, tuple)):
+    if isinstance(x, list | tuple):
         return [plain(item) for item in x]
     return float(x) if math.isfinite(float(x)) else str(float(x))
 

@@ -13,6 +13,7 @@ static const char *const files[] = {
     "discrete",
     "scalars",
     "kl",
+    "vectors",
 };
 
 static const struct {

@@ -1,6 +1,6 @@
 /* Shapes, errors and gradients through draws. vectors.json has the values. */
-#include <stdio.h>
 #include <math.h>
+#include <stdio.h>
 #include <unspool/distributions.h>
 
 #include "ops/gradient.h"
@@ -16,11 +16,9 @@
 
 static const usp_distribution *make(usp_family family, usp_value *a, usp_value *b, unsigned flags)
 {
-    static const char *const names[][2] = { { "alpha" },
-                                            { "n", "alpha" },
-                                            { "mu", "diag_stdev" },
-                                            { "mu", "sigma" },
-                                            { "df", "scale" } };
+    static const char *const names[][2] = {
+        { "alpha" }, { "n", "alpha" }, { "mu", "diag_stdev" }, { "mu", "sigma" }, { "df", "scale" }
+    };
     const char *const *name = names[family - USP_DIRICHLET];
     const usp_param params[] = { { name[0], a }, { name[1], b } };
     return usp_distribution_of(graph, family, (usp_params){ params, name[1] ? 2 : 1 }, flags);
@@ -222,7 +220,8 @@ static void masked_padding_leaves_gradients_finite(void **state)
 {
     (void)state;
     usp_value *alpha = F64(S(2), 1, 1), *slope = NULL;
-    usp_value *all = usp_log_prob(make(USP_DIRICHLET, alpha, NULL, 0), F64(S(2, 2), 0.5, 0.5, 0, 0));
+    usp_value *all =
+        usp_log_prob(make(USP_DIRICHLET, alpha, NULL, 0), F64(S(2, 2), 0.5, 0.5, 0, 0));
     usp_gradients(usp_at(all, 0, 0), USP_LIST(alpha), &slope);
     assert_value(usp_cast(slope, USP_FLOAT32), "float32[2]", 1 - log(2), 1 - log(2));
 }
