@@ -115,7 +115,7 @@ static usp_status cholesky_run(usp_call *call, usp_error *err)
  * symmetric matrix. An element below the diagonal also stands for its mirror image. */
 static void cholesky_grad(const usp_grad_call *call)
 {
-    usp_value *l = &call->node->outputs[0];
+    usp_value *l = usp_output(call->node, 0);
     usp_value *h = usp_lower_triangle(usp_triangular_product(l, true, call->dy[0]), 0.5);
     usp_value *g =
         usp_triangular_solve(l, true, usp_matrix_transpose(usp_triangular_solve(l, true, h)));

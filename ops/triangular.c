@@ -289,7 +289,7 @@ static void outer_grad(const usp_grad_call *call)
 static void solve_grad(const usp_grad_call *call)
 {
     bool t = *(const bool *)call->node->attrs;
-    usp_value *lower = call->node->inputs[0], *x = &call->node->outputs[0];
+    usp_value *lower = call->node->inputs[0], *x = usp_output(call->node, 0);
     usp_value *db = usp_triangular_solve(lower, !t, call->dy[0]);
     if (call->wanted[0])
         call->dx[0] = usp_neg(t ? outer(x, db, lower) : outer(db, x, lower));

@@ -98,7 +98,7 @@ FORMULAS = {DIRICHLET: dirichlet, COUNTS: counts, DIAG: diag, FULL: full, WISHAR
 
 def settled(number):
     """Without what is left of terms that cancel exactly."""
-    return 0 if abs(number) < 1e-70 else number
+    return 0 if abs(number) < 1e-55 else number
 
 
 def gradient(family, inputs, method, name):

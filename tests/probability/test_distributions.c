@@ -238,7 +238,7 @@ static void undefined_statistics_are_nan_or_refused(void **state)
         usp_distribution_of(graph, USP_STUDENT_T, params, USP_REFUSE_NAN_STATS);
     assert_value(usp_is_nan(usp_mean(lax)), "bool[3]", 0, 0, 1);
     assert_run_fails(usp_mean(strict), "StudentT: the mean must be defined, but element 2 is nan");
-    assert_run_fails(usp_stddev(strict), "the variance must be defined");
+    assert_run_fails(usp_stddev(strict), "the standard deviation must be defined");
     assert_value(usp_mode(strict), "float64[3]", 0, 0, 0);
 }
 
@@ -249,7 +249,7 @@ static void bad_parameters_are_refused_while_building(void **state)
     assert_refused(MAKE(0, 0, { "mu", one }), "0 is not a family");
     assert_null(usp_family_name(USP_QUANTIZED + 1));
     assert_refused(MAKE(USP_NORMAL, 0, { "mu", one }), "Normal: sigma is missing");
-    assert_refused(MAKE(USP_NORMAL, 0, { "l\033c", one }), "'l\\x1Bc', only mu, sigma");
+    assert_refused(MAKE(USP_NORMAL, 0, { "l\033c", one }), "'l\\x1bc', only mu, sigma");
     assert_refused(MAKE(USP_NORMAL, 0, { "mu", one }, { "mu", one }), "mu is given twice");
     assert_refused(MAKE(USP_NORMAL, 0, { "mu", one }, { "sigma", NULL }), "sigma is NULL");
     assert_refused(MAKE(USP_NORMAL, 0, { "mu", one }, { "sigma", single }),

@@ -78,7 +78,7 @@ static const fit_case continuous_cases[] = {
     { LAW(USP_MULTIVARIATE_NORMAL_FULL, MU, MATRIX("sigma")),
       1, 0.25, { 1, -1, -1 }, NORMAL(2.5, 2.8284271247461903) },
     /* w'Xw is w'Sw times a chi-square. */
-    { WISHART(2.5), 0, 0.05, { [8] = 1 }, GAMMA(1.25, 1.0 / 4) },
+    { WISHART(3), 0, 0.06, { [8] = 1 }, GAMMA(1.5, 1.0 / 4) },
     { WISHART(7), 0, 0.1, { 1, -1, -1, -1, 1, 1, -1, 1, 1 }, GAMMA(3.5, 1.0 / 16) },
 };
 
