@@ -6,7 +6,7 @@
 #include <time.h>
 #include <unspool/distributions.h>
 
-enum { ELEMENTS = 1000000, THREADS = 2, WARM_UP = 2, RUNS = 7 };
+enum { ELEMENTS = 1000000, THREADS = 2, WARM_UP_MS = 100, RUNS = 7 };
 
 /* Numbers are spread evenly over this. A scalar is the middle. */
 typedef struct range {
@@ -56,17 +56,20 @@ static int ascending(const void *a, const void *b)
 static usp_status median_time(usp_session *session, const usp_run *run, double *median,
                               usp_error *err)
 {
-    double times[WARM_UP + RUNS] = { 0 };
+    double times[RUNS] = { 0 };
     usp_tensor result = { 0 };
     usp_status st = USP_OK;
-    for (int i = 0; st == USP_OK && i < WARM_UP + RUNS; i++) {
+    /* The kernel takes a while to move a new thread to a core of its own. */
+    for (double end = milliseconds() + WARM_UP_MS; st == USP_OK && milliseconds() < end;)
+        st = usp_session_run(session, run, &result, USP_FOREVER, err);
+    for (int i = 0; st == USP_OK && i < RUNS; i++) {
         double start = milliseconds();
         st = usp_session_run(session, run, &result, USP_FOREVER, err);
         times[i] = milliseconds() - start;
     }
     usp_tensor_free(&result);
-    qsort(times + WARM_UP, RUNS, sizeof *times, ascending);
-    *median = times[WARM_UP + RUNS / 2];
+    qsort(times, RUNS, sizeof *times, ascending);
+    *median = times[RUNS / 2];
     return st;
 }
 

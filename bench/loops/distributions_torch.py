@@ -9,7 +9,7 @@ from functools import partial
 
 import torch
 
-ELEMENTS, THREADS, WARM_UP, RUNS = 1_000_000, 2, 2, 7
+ELEMENTS, THREADS, WARM_UP_SECONDS, RUNS = 1_000_000, 2, 0.1, 7
 
 # The ranges of x, and then of the parameters.
 CASES: dict[str, list[tuple[float, float]]] = {
@@ -21,12 +21,15 @@ CASES: dict[str, list[tuple[float, float]]] = {
 
 
 def median_time(job: Callable[[], object]) -> float:
+    end = time.perf_counter() + WARM_UP_SECONDS
+    while time.perf_counter() < end:
+        job()
     times = []
-    for _ in range(WARM_UP + RUNS):
+    for _ in range(RUNS):
         start = time.perf_counter()
         job()
         times.append(1000 * (time.perf_counter() - start))
-    return statistics.median(times[WARM_UP:])
+    return statistics.median(times)
 
 
 def main() -> None:

@@ -15,6 +15,7 @@
 #define WAIT_SLICE_MS 20
 
 #define HUGE_PAGE ((size_t)2 << 20)
+#define COPY_TILE ((size_t)256 << 10)
 
 typedef struct delivery {
     usp_tensor replacement; /* for a result whose memory will not do */
@@ -355,14 +356,28 @@ static usp_status stage_result(usp_frame *frame, size_t i, const usp_tensor *res
     return usp_tensor_copy(value, &d->replacement, err);
 }
 
-static void deliver(delivery *d, usp_tensor *result)
+typedef struct copy {
+    char *to;
+    const char *from;
+    size_t bytes;
+} copy;
+
+static void copy_tile(void *context, size_t tile)
+{
+    const copy *c = context;
+    const size_t at = tile * COPY_TILE, left = c->bytes - at;
+    memcpy(c->to + at, c->from + at, left < COPY_TILE ? left : COPY_TILE);
+}
+
+static void deliver(usp_pool *pool, delivery *d, usp_tensor *result)
 {
     if (d->replacement.owner) {
         usp_tensor_free(result);
         *result = d->replacement;
         d->replacement = (usp_tensor){ 0 };
     } else if (d->from) {
-        memcpy(result->data, d->from, usp_tensor_bytes(result));
+        copy c = { result->data, d->from, usp_tensor_bytes(result) };
+        usp_pool_for(pool, (c.bytes + COPY_TILE - 1) / COPY_TILE, copy_tile, &c);
     }
 }
 
@@ -400,7 +415,7 @@ usp_status usp_frame_run(usp_frame *frame, usp_workspace *workspace, const usp_f
 
     for (size_t i = 0; i < plan->fetch_count; i++) {
         if (st == USP_OK)
-            deliver(&frame->deliveries[i], &results[i]);
+            deliver(frame->context.pool, &frame->deliveries[i], &results[i]);
         else
             usp_tensor_free(&frame->deliveries[i].replacement);
     }
