@@ -9,27 +9,20 @@
 #include "src/graph/node.h"
 
 /* Each ends with a row that has no name, and the list of them with NULL. */
-extern const usp_op usp_activation_ops[], usp_arithmetic_ops[], usp_array_ops[], usp_basic_ops[],
-    usp_cast_ops[], usp_compare_ops[], usp_matmul_ops[], usp_stream_ops[], usp_variable_ops[];
-extern const usp_op usp_handle_ops[], usp_queue_ops[], usp_reader_ops[];
-extern const usp_op usp_classifier_ops[];
-extern const usp_op usp_draw_ops[];
-extern const usp_op usp_special_ops[], usp_tail_ops[];
-extern const usp_op usp_summary_ops[];
-extern const usp_op usp_bernoulli_ops[], usp_domain_ops[], usp_pointwise_ops[], usp_quantized_ops[],
-    usp_size_list_ops[];
-extern const usp_op usp_control_ops[], usp_tensor_array_ops[];
-extern const usp_op usp_densify_ops[], usp_insert_ops[], usp_parse_ops[];
-extern const usp_op usp_dropout_ops[], usp_gradient_ops[], usp_math_ops[], usp_reduce_ops[],
-    usp_sparse_ops[], usp_transpose_ops[], usp_update_ops[];
-extern const usp_op usp_divergence_ops[];
+extern const usp_op usp_activation_ops[], usp_arithmetic_ops[], usp_arrange_ops[], usp_array_ops[],
+    usp_assertion_ops[], usp_basic_ops[], usp_bernoulli_ops[], usp_bytes_ops[], usp_cast_ops[],
+    usp_cholesky_ops[], usp_classifier_ops[], usp_compare_ops[], usp_control_ops[],
+    usp_cross_entropy_ops[], usp_densify_ops[], usp_density_ops[], usp_divergence_ops[],
+    usp_domain_ops[], usp_draw_ops[], usp_dropout_ops[], usp_fold_ops[], usp_function_ops[],
+    usp_gradient_ops[], usp_handle_ops[], usp_image_ops[], usp_insert_ops[], usp_logic_ops[],
+    usp_math_ops[], usp_matmul_ops[], usp_matrix_ops[], usp_parse_ops[], usp_piecewise_ops[],
+    usp_pointwise_ops[], usp_quantized_ops[], usp_queue_ops[], usp_reader_ops[],
+    usp_recurrent_ops[], usp_reduce_ops[], usp_segment_ops[], usp_session_tensor_ops[],
+    usp_size_list_ops[], usp_size_ops[], usp_softmax_ops[], usp_sparse_ops[], usp_special_ops[],
+    usp_stack_ops[], usp_stream_ops[], usp_summary_ops[], usp_tail_ops[], usp_tensor_array_ops[],
+    usp_transpose_ops[], usp_triangular_ops[], usp_update_ops[], usp_variable_ops[],
+    usp_vectorwise_ops[];
 extern const usp_op *const usp_op_families[];
-extern const usp_op usp_density_ops[];
-extern const usp_op usp_cross_entropy_ops[], usp_recurrent_ops[];
-extern const usp_op usp_arrange_ops[], usp_assertion_ops[], usp_bytes_ops[], usp_fold_ops[],
-    usp_function_ops[], usp_image_ops[], usp_logic_ops[], usp_matrix_ops[], usp_piecewise_ops[],
-    usp_segment_ops[], usp_session_tensor_ops[], usp_size_ops[], usp_softmax_ops[], usp_stack_ops[];
-extern const usp_op usp_cholesky_ops[], usp_triangular_ops[], usp_vectorwise_ops[];
 
 #define USP_DTYPE_LIMIT (USP_STRING + 1) /* the size of a table by dtype */
 

@@ -63,15 +63,6 @@ void assert_family_tested(const struct usp_op *family)
             fail_msg("no test has the op %s", op->name);
 }
 
-static bool is_input(const usp_op *family)
-{
-    return family == usp_special_ops || family == usp_tail_ops || family == usp_handle_ops ||
-           family == usp_queue_ops || family == usp_reader_ops || family == usp_control_ops ||
-           family == usp_tensor_array_ops || family == usp_classifier_ops ||
-           family == usp_densify_ops || family == usp_insert_ops || family == usp_parse_ops ||
-           family == usp_density_ops;
-}
-
 const usp_op *const recorded_families[] = {
     usp_arrange_ops,   usp_assertion_ops,
     usp_bytes_ops,     usp_fold_ops,
@@ -82,17 +73,26 @@ const usp_op *const recorded_families[] = {
     usp_stack_ops,     NULL,
 };
 
+/* Each has a program that calls assert_family_tested(). */
+static const usp_op *const families_apart[] = {
+    usp_bernoulli_ops,      usp_cholesky_ops,   usp_classifier_ops, usp_control_ops,
+    usp_densify_ops,        usp_density_ops,    usp_divergence_ops, usp_domain_ops,
+    usp_draw_ops,           usp_handle_ops,     usp_insert_ops,     usp_parse_ops,
+    usp_pointwise_ops,      usp_quantized_ops,  usp_queue_ops,      usp_reader_ops,
+    usp_session_tensor_ops, usp_size_list_ops,  usp_special_ops,    usp_tail_ops,
+    usp_tensor_array_ops,   usp_triangular_ops, usp_vectorwise_ops, NULL,
+};
+
+static bool is_among(const usp_op *family, const usp_op *const *list)
+{
+    while (*list && *list != family)
+        list++;
+    return *list != NULL;
+}
+
 static bool has_own_program(const usp_op *family)
 {
-    for (const usp_op *const *other = recorded_families; *other; other++)
-        if (*other == family)
-            return true;
-    if (family == usp_bernoulli_ops || family == usp_domain_ops || family == usp_pointwise_ops ||
-        family == usp_quantized_ops || family == usp_size_list_ops || family == usp_cholesky_ops ||
-        family == usp_triangular_ops || family == usp_divergence_ops ||
-        family == usp_vectorwise_ops)
-        return true;
-    return family == usp_session_tensor_ops || family == usp_draw_ops || is_input(family);
+    return is_among(family, recorded_families) || is_among(family, families_apart);
 }
 
 void assert_rows_tested(bool streams)

@@ -21,13 +21,9 @@ typedef struct gradient_exemption {
 } gradient_exemption;
 
 /* Each ends with an entry that has no row. */
-extern const gradient_case special_gradient_cases[];
-extern const gradient_case gradient_cases[], control_gradient_cases[];
-extern const gradient_case kl_gradient_cases[];
-extern const gradient_case discrete_gradient_cases[];
-extern const gradient_case draw_gradient_cases[];
-extern const gradient_case vector_gradient_cases[];
+extern const gradient_case control_gradient_cases[], discrete_gradient_cases[],
+    draw_gradient_cases[], gradient_cases[], kl_gradient_cases[], scalar_gradient_cases[],
+    special_gradient_cases[], vector_gradient_cases[];
 extern const gradient_exemption gradient_exemptions[];
-extern const gradient_case scalar_gradient_cases[];
 
 #endif
