@@ -83,7 +83,7 @@ static usp_value *dirichlet_entropy(const usp_distribution *d)
 
 const usp_family_row usp_dirichlet_row = {
     .name = "Dirichlet",
-    .params = { { "alpha", USP_POSITIVE, 1 } },
+    .params = { { "alpha", USP_POSITIVE, 1, false } },
     .event_rank = 1,
     .support = USP_UNIT_INTERVAL,
     .check_value = check_simplex,
@@ -132,7 +132,7 @@ static usp_value *multinomial_variance(const usp_distribution *d)
 
 const usp_family_row usp_dirichlet_multinomial_row = {
     .name = "DirichletMultinomial",
-    .params = { { "n", USP_COUNT }, { "alpha", USP_POSITIVE, 1 } },
+    .params = { { "n", USP_COUNT, 0, false }, { "alpha", USP_POSITIVE, 1, false } },
     .event_rank = 1,
     .discrete = true,
     .support = USP_COUNT,

@@ -83,7 +83,7 @@ static usp_value *entropy(const usp_distribution *d)
 
 const usp_family_row usp_mvn_diag_row = {
     .name = "MultivariateNormalDiag",
-    .params = { { "mu", USP_FINITE, 1 }, { "diag_stdev", USP_POSITIVE, 1 } },
+    .params = { { "mu", USP_FINITE, 1, false }, { "diag_stdev", USP_POSITIVE, 1, false } },
     .sample = diag_sample,
     .stddev = diag_stddev,
     SHARED,
@@ -91,7 +91,7 @@ const usp_family_row usp_mvn_diag_row = {
 
 const usp_family_row usp_mvn_full_row = {
     .name = "MultivariateNormalFull",
-    .params = { { "mu", USP_FINITE, 1 }, { "sigma", USP_UNCHECKED, 2 } },
+    .params = { { "mu", USP_FINITE, 1, false }, { "sigma", USP_UNCHECKED, 2, false } },
     .prepare = factor_sigma,
     .sample = full_sample,
     SHARED,

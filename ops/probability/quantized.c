@@ -135,8 +135,8 @@ static usp_value *sample(const usp_distribution *d, usp_draw draw)
 
 static bool prepare(usp_distribution *d)
 {
-    int depth = 0;
-    for (const usp_distribution *base = d->base; base; base = base->base)
+    int depth = 1;
+    for (const usp_distribution *base = d->base; base->base; base = base->base)
         depth++;
     if (depth > DEEPEST)
         return usp_graph_refuse(d->graph, d->row.name, "nests more than %d deep", DEEPEST) != NULL;

@@ -148,7 +148,7 @@ static usp_value *mode(const usp_distribution *d)
 
 const usp_family_row usp_wishart_full_row = {
     .name = "WishartFull",
-    .params = { { "df", USP_FINITE }, { "scale", USP_UNCHECKED, 2 } },
+    .params = { { "df", USP_FINITE, 0, false }, { "scale", USP_UNCHECKED, 2, false } },
     .event_rank = 2,
     .support = USP_FINITE,
     .prepare = prepare,
