@@ -12,7 +12,10 @@
  *
  * A step costs KL(q || p) - log p(x | z). No gradient passes through a bit, so only the score
  * function in usp_surrogate_loss() can teach the encoder to say something about x. To show it, the
- * model is trained twice: on the surrogate, and on the plain sum of the costs. */
+ * model is trained twice: on the surrogate, and on the plain sum of the costs.
+ *
+ * Only the KL teaches the prior, so only through it can the bound pass the best that a model with
+ * no memory could do. Without the KL in the cost, it would also pass the truth, as no bound can. */
 #include <math.h>
 #include <stdio.h>
 #include <unspool/nn.h>
@@ -25,6 +28,8 @@ enum { ROWS = 32, UNROLL = 4, LONGEST = 40, TRAINING_SERIES = 3000, HELD_OUT_SER
 #define NOISE 0.3
 #define FLIP 0.1
 #define MARGIN 2.0 /* nats a step, by which the surrogate must beat both the start and the sum */
+#define LUCK 0.15  /* nats a step; several standard errors of the held-out series' mean */
+#define TAU 6.283185307179586
 
 /* ---- The data ---- */
 
@@ -37,7 +42,7 @@ static double uniform(uint32_t *seed)
 static double normal(uint32_t *seed)
 {
     double radius = sqrt(-2 * log(uniform(seed)));
-    return radius * cos(6.283185307179586 * uniform(seed));
+    return radius * cos(TAU * uniform(seed));
 }
 
 static void make_series(uint32_t *seed, int64_t length, float x[][FEATURES])
@@ -53,6 +58,14 @@ static void make_series(uint32_t *seed, int64_t length, float x[][FEATURES])
             x[t][f] = (float)sum;
         }
     }
+}
+
+/* The mean log likelihood of a step, to one who knows the patterns and that each switch flips with
+ * this chance. The patterns lie too far apart for the noise to confuse them. */
+static double ideal(double flip)
+{
+    double noise = FEATURES * (log(TAU * NOISE * NOISE) + 1) / 2;
+    return SWITCHES * (flip * log(flip) + (1 - flip) * log(1 - flip)) - noise;
 }
 
 static usp_status make_saver(uint32_t seed, int count, usp_saver **out, usp_error *err)
@@ -231,6 +244,15 @@ static usp_status experiment(bool surrogate, double *before, double *after, usp_
     return st;
 }
 
+static const char *fault_of(double before, double plain, double after)
+{
+    if (!(after > before + MARGIN && after > plain + MARGIN))
+        return "the surrogate loss gains too little";
+    if (!(after > ideal(0.5) + LUCK))
+        return "the prior has learnt nothing from the past";
+    return after < ideal(FLIP) + LUCK ? NULL : "the bound is above the truth";
+}
+
 int main(int argc, char **argv)
 {
     if (argc > 1) {
@@ -247,11 +269,11 @@ int main(int argc, char **argv)
     printf("lower bound on the log likelihood of held-out series, in nats a step\n"
            "%8.2f before training\n"
            "%8.2f trained on the plain sum of the costs\n"
-           "%8.2f trained on the surrogate loss\n",
-           before, plain, after);
-    if (!(after > before + MARGIN && after > plain + MARGIN)) {
-        fprintf(stderr, "latent_rnn: the surrogate loss gains less than %g\n", MARGIN);
-        return 1;
-    }
-    return 0;
+           "%8.2f trained on the surrogate loss\n"
+           "the most that a model can reach is %.2f, or %.2f if it has no memory\n",
+           before, plain, after, ideal(FLIP), ideal(0.5));
+    const char *fault = fault_of(before, plain, after);
+    if (fault)
+        fprintf(stderr, "latent_rnn: %s\n", fault);
+    return fault != NULL;
 }
