@@ -12,6 +12,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "examples/forecast.h"
 
@@ -67,10 +68,12 @@ static usp_status parse_number(const char *flag, uint64_t least, uint64_t most, 
                          least, most, optarg);
 }
 
-static bool same_file(const char *a, const char *b)
+static bool would_replace(const char *input, const char *output)
 {
     struct stat x, y;
-    return !stat(a, &x) && !stat(b, &y) && x.st_dev == y.st_dev && x.st_ino == y.st_ino;
+    if (strcmp(input, "-") != 0 ? stat(input, &x) : fstat(STDIN_FILENO, &x))
+        return false;
+    return S_ISREG(x.st_mode) && !stat(output, &y) && x.st_dev == y.st_dev && x.st_ino == y.st_ino;
 }
 
 static usp_status parse(int argc, char **argv, settings *s, usp_error *err)
@@ -149,7 +152,9 @@ static usp_status parse(int argc, char **argv, settings *s, usp_error *err)
         return usp_error_set(err, USP_EINVAL, "it takes one file; see --help");
     if (s->reading.split > 0)
         return usp_error_set(err, USP_EINVAL, "--split takes line, paragraph or file");
-    if (s->file && same_file(s->file, s->chart))
+    if (!*s->chart || !strcmp(s->chart, "-"))
+        return usp_error_set(err, USP_EINVAL, "-o takes a file's name, not '%s'", s->chart);
+    if (s->file && would_replace(s->file, s->chart))
         return usp_error_set(err, USP_EINVAL, "%s: the chart would replace it; use -o", s->file);
     s->check |= !s->file;
     return USP_OK;
@@ -285,6 +290,13 @@ static usp_status check(const score *s, usp_error *err)
     return USP_OK;
 }
 
+static usp_status flush_output(usp_error *err)
+{
+    if (fflush(stdout) || ferror(stdout))
+        return usp_error_set(err, USP_EIO, "standard output: %s", strerror(errno));
+    return USP_OK;
+}
+
 static usp_status run(job *j, usp_error *err)
 {
     score held_out;
@@ -297,8 +309,8 @@ static usp_status run(job *j, usp_error *err)
         return st;
     print_score(&held_out);
     st = forecast(j, err);
-    if (st == USP_OK && fflush(stdout))
-        st = usp_error_set(err, USP_EIO, "standard output: %s", strerror(errno));
+    if (st == USP_OK)
+        st = flush_output(err);
     return st == USP_OK && j->settings.check ? check(&held_out, err) : st;
 }
 
@@ -311,9 +323,9 @@ int main(int argc, char **argv)
         return 2;
     }
     if (j.settings.help)
-        return fputs(usage, stdout) == EOF;
+        fputs(usage, stdout);
 
-    usp_status st = run(&j, &err);
+    usp_status st = j.settings.help ? flush_output(&err) : run(&j, &err);
     if (st != USP_OK)
         complain(NULL, err.message);
     model_free(j.model);

@@ -5,10 +5,12 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "examples/forecast.h"
 
 enum { WIDTH = 900, HEIGHT = 460, TOP = 76, BOTTOM = 404, RIGHT = 870, LONGEST_NAME = 60 };
+enum { TITLE_LEFT = 12, DIGIT_WIDTH = 8 };
 
 /* From the widest. Each is centred on the median. */
 static const struct {
@@ -80,6 +82,22 @@ static double round_step(double range, int most)
     return power * (rest > 5 ? 10 : rest > 2 ? 5 : rest > 1 ? 2 : 1);
 }
 
+static int64_t first_tick(const plot *p)
+{
+    return (int64_t)ceil(p->low / p->tick);
+}
+
+/* In characters, with its sign, point and exponent. */
+static int longest_label(const plot *p)
+{
+    int longest = 0;
+    for (int64_t i = first_tick(p); (double)i * p->tick <= p->high; i++) {
+        int length = snprintf(NULL, 0, "%.*g", p->digits, (double)i * p->tick);
+        longest = length > longest ? length : longest;
+    }
+    return longest;
+}
+
 static plot lay_out(const fan *f)
 {
     size_t history = f->horizon > 25 ? 4 * f->horizon : 100;
@@ -103,14 +121,14 @@ static plot lay_out(const fan *f)
     p.high += margin;
     p.tick = round_step(p.high - p.low, 8);
     p.digits = digits(size + margin, p.tick);
-    p.left = 44 + 8 * p.digits;
+    p.left = 40 + DIGIT_WIDTH * longest_label(&p);
     return p;
 }
 
 static void draw_axes(const plot *p)
 {
     fputs("<g id='y-axis' text-anchor='end'>\n", p->file);
-    for (int64_t i = (int64_t)ceil(p->low / p->tick); (double)i * p->tick <= p->high; i++) {
+    for (int64_t i = first_tick(p); (double)i * p->tick <= p->high; i++) {
         double value = (double)i * p->tick, y = y_of(p, value);
         fprintf(p->file, "<path d='M%d %.1fH%d' stroke='#e4e4e4'/>\n", p->left, y, RIGHT);
         fprintf(p->file, "<text x='%d' y='%.1f' dy='4'>%.*g</text>\n", p->left - 8, y, p->digits,
@@ -232,7 +250,7 @@ usp_status write_chart(const char *path, const fan *f, const char *name, uint64_
             "font-family='sans-serif' font-size='12' fill='#333' stroke-linejoin='round'>\n"
             "<rect width='100%%' height='100%%' fill='#fff'/>\n"
             "<text id='title' x='%d' y='30' font-size='16'>",
-            WIDTH, HEIGHT, WIDTH, HEIGHT, p.left);
+            WIDTH, HEIGHT, WIDTH, HEIGHT, TITLE_LEFT);
     put_name(p.file, name);
     if (line)
         fprintf(p.file, ":%" PRIu64, line);
@@ -243,7 +261,11 @@ usp_status write_chart(const char *path, const fan *f, const char *name, uint64_
     fputs("</svg>\n", p.file);
 
     bool failed = ferror(p.file);
-    if (fclose(p.file) || failed)
-        return usp_error_set(err, USP_EIO, "%s: %s", path, strerror(errno));
-    return USP_OK;
+    if (!fclose(p.file) && !failed)
+        return USP_OK;
+    usp_status st = usp_error_set(err, USP_EIO, "%s: %s", path, strerror(errno));
+    struct stat file;
+    if (!lstat(path, &file) && S_ISREG(file.st_mode)) /* half a chart is of no use */
+        remove(path);
+    return st;
 }

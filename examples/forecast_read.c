@@ -1,4 +1,5 @@
 /* A user's series, read through a pipeline: one a line, or one number a line. */
+#include <errno.h>
 #include <float.h>
 #include <math.h>
 #include <stdio.h>
@@ -32,6 +33,7 @@ static void *extend(buffer *b, size_t size)
 
 typedef struct reading {
     const char *path;
+    bool regular; /* so it can be read twice */
     usp_options options;
     series_set *set;
     buffer values, items, text;
@@ -158,8 +160,7 @@ static usp_status refine(reading *r, bool one_series, usp_error *err)
     size_t coarse = one_series && is_coarse(set->values, set->count);
     for (size_t i = 0; i < set->count; i++)
         coarse += is_coarse(set->values + set->items[i].start, set->items[i].length);
-    struct stat file;
-    if (!coarse || !strcmp(r->path, "-") || stat(r->path, &file) || !S_ISREG(file.st_mode)) {
+    if (!coarse || !r->regular) {
         warn(r, "only a regular file is read to over 7 digits; series that may need more", coarse);
         return USP_OK;
     }
@@ -171,6 +172,39 @@ static usp_status refine(reading *r, bool one_series, usp_error *err)
     return st;
 }
 
+/* A pipeline would also take a folder or a pattern, and run their files together. */
+static usp_status find_file(reading *r, usp_error *err)
+{
+    struct stat file;
+    if (!strcmp(r->path, "-"))
+        return USP_OK;
+    if (stat(r->path, &file))
+        return usp_error_set(err, USP_EIO, "%s: %s", r->path, strerror(errno));
+    if (S_ISDIR(file.st_mode))
+        return usp_error_set(err, USP_EINVAL, "%s: it is a folder; give one file", r->path);
+    r->regular = S_ISREG(file.st_mode);
+    return USP_OK;
+}
+
+/* A column with holes and a table both read without an error, but seldom as they were meant. */
+static void question_layout(const reading *r, bool one_series)
+{
+    const series *items = r->set->items;
+    size_t count = r->set->count, alike = 0;
+    if (r->options.split != USP_SPLIT_LINE)
+        return;
+    if (one_series) {
+        warn(r, "the series closes over lines with no value, which shifts a season",
+             (size_t)(items[count - 1].line - items[0].line) + 1 - count);
+        return;
+    }
+    for (size_t i = 0; i < count; i++)
+        alike += items[i].length == items[0].length;
+    if (alike == count && count > items[0].length && items[0].length >= SHORTEST)
+        warn(r, "each line is read as a series; if this is a table, cut out one of its columns",
+             items[0].length);
+}
+
 usp_status read_series(const char *path, const usp_options *options, series_set *out,
                        usp_error *err)
 {
@@ -178,7 +212,9 @@ usp_status read_series(const char *path, const usp_options *options, series_set 
     r.options.tokens = USP_TOKENS_FLOATS;
     r.options.batch_size = 1; /* so the records come one after another */
     *out = (series_set){ 0 };
-    usp_status st = each_segment(&r, take_floats, err);
+    usp_status st = find_file(&r, err);
+    if (st == USP_OK)
+        st = each_segment(&r, take_floats, err);
     if (st != USP_OK)
         return st;
     if (!out->count)
@@ -186,7 +222,9 @@ usp_status read_series(const char *path, const usp_options *options, series_set 
     warn(&r, "bad records left out", (size_t)r.skipped);
 
     bool one_series = r.values.size / sizeof(double) == out->count;
-    if ((st = refine(&r, one_series, err)) != USP_OK)
+    question_layout(&r, one_series);
+    st = refine(&r, one_series, err);
+    if (st != USP_OK)
         return st;
     if (one_series) {
         out->items[0].length = out->count;

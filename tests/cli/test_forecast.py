@@ -2,6 +2,7 @@
 
 import os
 import re
+import resource
 import subprocess
 from pathlib import Path
 from xml.etree import ElementTree
@@ -15,7 +16,8 @@ QUICK = ["--steps", "2", "--horizon", "4"]
 
 
 def forecast(*args, status=0, **more):
-    more.setdefault("input", b"")
+    if "stdin" not in more:
+        more.setdefault("input", b"")
     done = subprocess.run(
         [FORECAST, *args], capture_output=True, timeout=PATIENCE, check=False, **more
     )
@@ -142,6 +144,64 @@ def test_other_forms_of_a_file_give_the_same():
     assert "bad records left out: 1" in done.stderr
 
 
+def test_a_hole_in_a_column_is_warned_of():
+    assert (
+        "no value, which shifts a season: 2\n"
+        in forecast(write("f", "\n1\n\n2\n\n4\n3\n\n"), *QUICK).stderr
+    )
+
+
+def test_a_table_is_warned_of():
+    assert (
+        "cut out one of its columns: 4\n" in forecast(write("f", "1\t2\t4\t3\n" * 5), *QUICK).stderr
+    )
+
+
+@pytest.mark.parametrize(
+    ("content", "flags", "count"),
+    [
+        ("1\n2\n4\n3\n\n", [], 1),
+        ("1,2,4,3\n", ["--delimiter", ","], 1),
+        ("1\n2\n4\n3\n\n" * 5, ["--split", "paragraph"], 5),
+    ],
+)
+def test_a_clear_layout_gets_no_warning(content, flags, count):
+    done = forecast(write("f", content), *flags, *QUICK)
+    assert done.stdout.startswith(f"{count} series to forecast, of {4 * count} values")
+    assert not done.stderr
+
+
+def test_files_are_not_run_together():
+    write("a", "1\n2\n4\n3\n")
+    write("b", "5\n6\n8\n7\n")
+    assert "it is a folder" in forecast(".", *QUICK, status=1).stderr
+    assert "[ab]: No such file" in forecast("[ab]", *QUICK, status=1).stderr
+
+
+def test_the_chart_does_not_replace_standard_input():
+    with open(write("f", "1 2 4 3\n"), "rb") as source:
+        assert "would replace it" in forecast("-", "-o", "f", stdin=source, status=2).stderr
+    assert Path("f").read_text() == "1 2 4 3\n"
+
+
+def test_half_a_chart_is_removed():
+    def limit():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
+
+    # Python ignores SIGXFSZ, and so the child gets an error from write().
+    done = forecast(
+        write("f", "1 2 4 3\n"), *QUICK, status=1, preexec_fn=limit, restore_signals=False
+    )
+    assert "forecast.svg: File too large" in done.stderr
+    assert not Path("forecast.svg").exists()
+
+
+def test_long_labels_have_room():
+    forecast(write("f", text(wave() * 1e-30 - 1e-21)), *QUICK)
+    for label in chart()["y-axis"].findall("{*}text"):
+        assert float(label.get("x")) - 7.7 * len(label.text) > 24
+
+
 def test_a_pipe_that_loses_digits_is_warned_of():
     assert "7 digits" in forecast("-", *QUICK, input=text(wave() + 1e9).encode()).stderr
 
@@ -179,6 +239,8 @@ def test_a_name_stays_text():
         ("1 10\n2 20\n3 30\n4 40\n", [], 1, "the longest has 2"),
         ("1 2 3 4\n", ["--line", "2"], 1, "line 2"),
         ("1 2 3 4\n", ["-o", "none/x.svg"], 1, "none/x.svg: No such file"),
+        ("1 2 3 4\n", ["-o", "/dev/full"], 1, "/dev/full: No space left"),
+        ("1 2 3 4\n", ["-o", "-"], 2, "-o takes a file's name"),
         ("1 2 3 4\n", ["-o", "./f"], 2, "the chart would replace it"),
         ("1 2 3 4\n", ["--horizon", "0"], 2, "--horizon takes 1 to 500"),
         ("1 2 3 4\n", ["--what\x1b"], 2, r"no option --what\x1b"),
