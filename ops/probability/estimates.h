@@ -5,7 +5,7 @@
  * The including file has defined `vec`, which is LANES doubles; `truth`, what comparing two gives;
  * TARGET and INLINE, the functions' attributes; ESTIMATES, the name of the table; and the functions
  * used below. logs() and log1ps() may work in place, and give NaN unless the number whose logarithm
- * they take is from DBL_MIN to 1e300. */
+ * they take is from DBL_MIN to 1e300. start_log() and finish_log() are their two passes. */
 #include "ops/probability/densities.h"
 
 typedef double strip[USP_STRIP_POINTS] __attribute__((aligned(32)));
@@ -167,8 +167,8 @@ TARGET static bool student_t(const usp_points *points)
     log1ps(p.count, decay, decay);
     truth sound = ALL_TRUE;
     FOR_LANES (p.count) {
-        const vec fall = 0.5 * (IN(0) + 1) * GET(decay);
-        sound &= put(&p, j, FIXED(peak) - fall, fall + 8);
+        const vec power = 0.5 * (IN(0) + 1);
+        sound &= put(&p, j, mul_add(-power, GET(decay), FIXED(peak)), power * GET(decay) + 8);
     }
     return all_of(sound);
 }
@@ -182,17 +182,22 @@ TARGET static bool student_t_shortcut(const double *params, const float *x, floa
     student_t_constants(1, df, sigma, scales, peaks);
     const vec mu = splat(params[1]), power = 0.5 * (load(df) + 1);
     const vec scale = load(scales), peak = load(peaks);
+
+    /* The fall is at most |peak| + |result|, so this is stricter than is_sound(). */
+    const vec least = (abs_of(peak) + 8) * 0x1.1p-26;
     truth sound = ALL_TRUE;
     for (size_t first = 0, step = USP_STRIP_POINTS; first < count; first += step) {
-        strip decay;
+        strip n, s;
         FOR_LANES (step) {
             const vec w = (load_single(x + first + j) - mu) * scale;
-            SET(decay, w * w);
+            const log_parts parts = start_log(w * w, true); /* below 1e200, for any floats */
+            SET(n, parts.n);
+            SET(s, parts.s);
         }
-        log1ps(step, decay, decay);
         FOR_LANES (step) {
-            const vec fall = power * GET(decay);
-            sound &= put_single(out + first, j, peak - fall, fall + 8);
+            const vec result = mul_add(-power, finish_log(GET(n), GET(s)), peak);
+            store_single(out + first + j, result);
+            sound &= abs_of(result) > least;
         }
     }
     return all_of(sound);

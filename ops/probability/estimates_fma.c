@@ -38,34 +38,53 @@ INLINE vec abs_of(vec x)
     return _mm256_andnot_pd(splat(-0.0), x);
 }
 
-/* Of x, or of 1 + x. With that 2^n (1 + f), and 1 + f within a factor of sqrt 2 of 1, log(1 + f) is
- * 2 atanh s for s = f / (2 + f), by Taylor's series. */
+INLINE vec plus(vec x, bool one)
+{
+    if (one)
+        x += 1;
+    return x;
+}
+
+/* With the number as 2^n m, and m within a factor of sqrt 2 of 1, log m is 2 atanh s for
+ * s = (m - 1) / (m + 1). The division is slow, so a pass ends with it. */
+typedef struct log_parts {
+    vec n, s;
+} log_parts;
+
+/* Of x, or of 1 + x. Infinity and NaN give NaN, and there is no other check. */
+INLINE log_parts start_log(vec x, bool plus_one)
+{
+    const vec number = plus(x, plus_one);
+    const bits raised = (bits)number + ((bits)splat(1) - (bits)splat(M_SQRT1_2));
+    const vec power = (vec)(raised & (bits)splat(INFINITY));
+    const vec over = plus_one ? x + (1 - power) : x - power; /* the sum has lost digits of x */
+    return (log_parts){ (vec)(raised >> 52 | (bits)splat(0x1p52)) - (0x1p52 + 1023),
+                        over / (number + power) };
+}
+
+/* Chebyshev's fit in s^2 to all but the first term of the series, which is within 5e-18. */
+INLINE vec finish_log(vec n, vec s)
+{
+    const vec s2 = s * s, s4 = s2 * s2;
+#define TERMS(even, odd) mul_add(s2, splat(odd), splat(even))
+    vec sum = TERMS(0.15331710618210773, 0.14616585424888623);
+    sum = mul_add(s4, sum, TERMS(0.22222211130259878, 0.18182889455674947));
+    sum = mul_add(s4, sum, TERMS(0.39999999999899444, 0.2857142862600327));
+    sum = mul_add(s4, sum, TERMS(2, 0.666666666666667));
+    return mul_add(s, sum, n * M_LN2);
+}
+
 INLINE void logarithms(size_t count, const double *from, double *out, bool plus_one)
 {
     _Alignas(32) double whole[USP_STRIP_POINTS];
-    const bits one = (bits)splat(1);
     for (size_t j = 0; j < count; j += LANES) {
-        const vec given = load(from + j);
-        vec x = given;
-        if (plus_one)
-            x += 1;
-        const bits biased = ((bits)x + (one - (bits)splat(M_SQRT1_2))) >> 52;
-        const bits shift = (biased << 52) - one;
-        const vec n = (vec)(biased | (bits)splat(0x1p52)) - (0x1p52 + 1023);
-        store(whole + j, nan_unless((x >= DBL_MIN) & (x <= 1e300), n));
-        const vec near_one = (vec)((bits)x - shift);
-        vec f = near_one - 1;
-        if (plus_one) /* what the sum lost to rounding */
-            f = mul_add(given - (x - 1), (vec)(one - shift), f);
-        store(out + j, f / (near_one + 1));
+        const vec x = load(from + j), number = plus(x, plus_one);
+        const log_parts parts = start_log(x, plus_one);
+        store(whole + j, nan_unless((number >= DBL_MIN) & (number <= 1e300), parts.n));
+        store(out + j, parts.s);
     }
-    for (size_t j = 0; j < count; j += LANES) {
-        const vec s = load(out + j), s2 = s * s, s4 = s2 * s2, s8 = s4 * s4;
-#define TERMS(k) mul_add(s2, splat(2.0 / ((k) + 2)), splat(2.0 / (k)))
-        const vec high = mul_add(s8, TERMS(17), mul_add(s4, TERMS(13), TERMS(9)));
-        const vec sum = mul_add(s8, high, mul_add(s4, TERMS(5), TERMS(1)));
-        store(out + j, mul_add(s, sum, load(whole + j) * M_LN2));
-    }
+    for (size_t j = 0; j < count; j += LANES)
+        store(out + j, finish_log(load(whole + j), load(out + j)));
 }
 
 TARGET static void logs(size_t count, const double *x, double *out)

@@ -39,4 +39,19 @@ static void log1ps(size_t count, const double *x, double *out)
         out[i] = x[i] > -1 && x[i] <= 1e300 ? log1p(x[i]) : NAN;
 }
 
+typedef struct log_parts {
+    vec n, s;
+} log_parts;
+
+static log_parts start_log(vec x, bool plus_one)
+{
+    return (log_parts){ 0, !isfinite(x) ? NAN : plus_one ? log1p(x) : log(x) };
+}
+
+static vec finish_log(vec n, vec s)
+{
+    (void)n;
+    return s;
+}
+
 #include "ops/probability/estimates.h"

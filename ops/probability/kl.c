@@ -1,4 +1,5 @@
 /* The registry of Kullback-Leibler divergences, and the pairs that it starts with. */
+#include "ops/linalg.h"
 #include "ops/probability/distribution.h"
 #include "ops/probability/divergences.h"
 
@@ -76,25 +77,14 @@ static usp_value *times(double number, usp_value *x)
     return usp_mul(usp_scalar_like(x, number), x);
 }
 
-static usp_value *transposed(usp_value *x)
-{
-    int axes[USP_MAX_RANK], rank = x ? x->type.rank : 0;
-    for (int i = 0; i < rank; i++)
-        axes[i] = i < rank - 2 ? i : 2 * rank - 3 - i;
-    return usp_transpose(x, axes);
-}
-
 /* Rounding in the two factors swamps the difference of covariances that are nearly equal. There the
  * spread is a series in A = inverse(L) (sigma_a - sigma_b) inverse(L)', where L is b's factor. */
 static usp_value *refined(const usp_distribution *a, const usp_distribution *b, usp_value *factor,
                           usp_value *spread)
 {
-    usp_value *k = usp_at(a->event_sizes, 0, 0);
-    usp_value *index = usp_range(usp_scalar_like(k, 0), k, usp_scalar_like(k, 1));
     usp_value *change = usp_sub(a->p[1], b->p[1]);
-    change = usp_select(usp_less(usp_expand_dims(index, 1), index), transposed(change), change);
-    change = usp_triangular_solve(factor, false,
-                                  transposed(usp_triangular_solve(factor, false, change)));
+    change = usp_triangular_solve(
+        factor, false, usp_matrix_transpose(usp_triangular_solve(factor, false, change)));
 
     usp_value *size = matrix_sums(usp_square(usp_stop_gradient(change)));
     usp_value *near = usp_less(size, usp_real(a, a->dtype == USP_FLOAT32 ? 1e-4 : 1e-7));

@@ -1,6 +1,7 @@
 /* The two multivariate normals. p[0] is mu. p[1] is diag_stdev, or else sigma, and then p[2] is its
  * lower Cholesky factor. */
 #include "ops/linalg.h"
+#include "ops/probability/densities.h"
 #include "ops/probability/draws.h"
 
 #define HALF_LOG_2_PI 0.91893853320467274178
@@ -48,13 +49,21 @@ static usp_value *log_volume(const usp_distribution *d, double each)
     return usp_reduce_sum(usp_add(usp_log(scales), usp_real(d, each)), -1);
 }
 
-static usp_value *log_prob(const usp_distribution *d, usp_value *x)
+static usp_value *diag_log_prob(const usp_distribution *d, usp_value *x)
 {
-    usp_value *z = usp_sub(x, d->p[0]);
-    z = is_full(d) ? usp_squeeze(usp_triangular_solve(d->p[2], false, usp_expand_dims(z, -1)), -1)
-                   : usp_div(z, d->p[1]);
-    return usp_sub(usp_mul(usp_reduce_sum(usp_square(z), -1), usp_real(d, -0.5)),
-                   log_volume(d, HALF_LOG_2_PI));
+    return usp_reduce_sum(usp_normal_log_density(d->p[0], d->p[1], x), -1);
+}
+
+/* What is infinite or NaN goes around the solve, which would spread it to sigma's gradient even
+ * from masked padding, and would subtract one infinity from another. */
+static usp_value *full_log_prob(const usp_distribution *d, usp_value *x)
+{
+    usp_value *away = usp_sub(x, d->p[0]), *finite = usp_is_finite(away);
+    usp_value *z = usp_expand_dims(usp_select(finite, away, usp_real(d, 0)), -1);
+    z = usp_squeeze(usp_triangular_solve(d->p[2], false, z), -1);
+    z = usp_select(finite, z, usp_stop_gradient(away));
+    usp_value *each = usp_normal_log_density(usp_real(d, 0), usp_real(d, 1), z);
+    return usp_sub(usp_reduce_sum(each, -1), log_volume(d, 0));
 }
 
 static usp_value *mean(const usp_distribution *d)
@@ -79,12 +88,13 @@ static usp_value *entropy(const usp_distribution *d)
 
 #define SHARED                                                                            \
     .event_rank = 1, .reparameterized = true, .support = USP_NUMBER, .param = covariance, \
-    .log_prob = log_prob, .mean = mean, .variance = variance, .mode = mean, .entropy = entropy
+    .mean = mean, .variance = variance, .mode = mean, .entropy = entropy
 
 const usp_family_row usp_mvn_diag_row = {
     .name = "MultivariateNormalDiag",
     .params = { { "mu", USP_FINITE, 1, false }, { "diag_stdev", USP_POSITIVE, 1, false } },
     .sample = diag_sample,
+    .log_prob = diag_log_prob,
     .stddev = diag_stddev,
     SHARED,
 };
@@ -94,5 +104,6 @@ const usp_family_row usp_mvn_full_row = {
     .params = { { "mu", USP_FINITE, 1, false }, { "sigma", USP_UNCHECKED, 2, false } },
     .prepare = factor_sigma,
     .sample = full_sample,
+    .log_prob = full_log_prob,
     SHARED,
 };

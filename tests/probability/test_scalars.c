@@ -97,6 +97,29 @@ static void estimates_are_right_or_give_up(void **state)
     }
 }
 
+static void the_student_t_shortcut_is_right_or_gives_up(void **state)
+{
+    (void)state;
+    const usp_density_estimates *tables[] = { &usp_estimates_plain, usp_estimates() };
+    test_rng rng = { .seed = 3 };
+    for (int round = 0; round < 600; round++) {
+        const range r = (range)(round % RANGES);
+        double in[4] = { 0 };
+        float x[USP_STRIP_POINTS], out[USP_STRIP_POINTS];
+        for (int k = 0; k < 3; k++)
+            in[k] = (float)positive(&rng, r);
+        for (size_t i = 0; i < USP_STRIP_POINTS; i++)
+            x[i] = (float)point_for(&rng, i ? USUAL : r, usp_student_t_log_density_at, in);
+        const bool taken = tables[round % 2]->student_t_shortcut(in, x, out, USP_STRIP_POINTS);
+        assert_true(taken || r != USUAL);
+        for (size_t i = 0; taken && i < USP_STRIP_POINTS; i++) {
+            in[3] = x[i];
+            const double want = usp_student_t_log_density_at(in);
+            assert_true(out[i] == (float)want || fabs(out[i] / want - 1) <= 1e-7);
+        }
+    }
+}
+
 /* ---- The families ---- */
 
 static void a_run_mixes_estimates_and_formulas(void **state)
@@ -241,6 +264,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(estimates_are_right_or_give_up),
+        cmocka_unit_test(the_student_t_shortcut_is_right_or_gives_up),
         graph_test(a_run_mixes_estimates_and_formulas),
         graph_test(one_parameter_gives_the_bits_of_many),
         graph_test(parameters_are_those_that_the_family_uses),

@@ -1,6 +1,7 @@
 /* Shapes, errors and gradients through draws. vectors.json has the values. */
 #include <math.h>
 #include <stdio.h>
+#include <string.h>
 #include <unspool/distributions.h>
 
 #include "ops/gradient.h"
@@ -226,6 +227,95 @@ static void masked_padding_leaves_gradients_finite(void **state)
     assert_value(usp_cast(slope, USP_FLOAT32), "float32[2]", 1 - log(2), 1 - log(2));
 }
 
+static void a_normal_may_be_padded_with_anything(void **state)
+{
+    (void)state;
+    usp_value *mu = F64(S(2), 0, 0), *size = REAL(1), *slopes[2];
+    usp_value *x = F64(S(3, 2), 2, 1, INFINITY, INFINITY, 1, NAN);
+    const usp_distribution *both[] = {
+        make(USP_MULTIVARIATE_NORMAL_DIAG, mu, usp_mul(ONES(2), usp_sqrt(size)), 0),
+        make(USP_MULTIVARIATE_NORMAL_FULL, mu, usp_mul(F64(S(2, 2), 1, 0, 0, 1), size), 0),
+    };
+    for (int i = 0; i < 2; i++) {
+        usp_value *all = usp_log_prob(both[i], x);
+        assert_ok(FETCH(all));
+        assert_true(number_at(results, 1) == -INFINITY && isnan(number_at(results, 2)));
+        usp_gradients(usp_at(all, 0, 0), USP_LIST(mu, size), slopes);
+        assert_value(slopes[0], "float64[2]", 2, 1);
+        assert_value(slopes[1], "float64[]", 1.5);
+    }
+}
+
+/* Each family, with `a` in its first parameter and `b` in its second, if it has one. */
+static const usp_distribution *scaled(usp_family family, usp_value *a, usp_value *b)
+{
+    const usp_dtype dtype = a->type.dtype;
+    usp_value *vector = usp_cast(F64(S(2), 1, 0.5), dtype);
+    const bool matrix = family >= USP_MULTIVARIATE_NORMAL_FULL;
+    const bool scalar = family == USP_DIRICHLET_MULTINOMIAL || family == USP_WISHART_FULL;
+    return make(family, scalar ? a : usp_mul(a, vector),
+                usp_mul(b, matrix ? usp_cast(SCALE, dtype) : vector), 0);
+}
+
+static void any_parameters_give_draws_or_a_named_error(void **state)
+{
+    (void)state;
+    static const double numbers[] = { NAN, INFINITY, -1, 0, 1e-320, 1e-30, 3, 1e18, 1.7e308 };
+    enum { COUNT = sizeof numbers / sizeof *numbers };
+    usp_value *a = usp_placeholder(graph, NULL, USP_FLOAT64, USP_SCALAR);
+    usp_value *b = usp_placeholder(graph, NULL, USP_FLOAT64, USP_SCALAR);
+    for (int kind = 0; kind < 10; kind++) {
+        const usp_family family = USP_DIRICHLET + kind / 2;
+        const usp_dtype dtype = kind % 2 ? USP_FLOAT32 : USP_FLOAT64;
+        const usp_distribution *d = scaled(family, usp_cast(a, dtype), usp_cast(b, dtype));
+        usp_value *x = usp_sample_n(d, usp_sizes(graph, S(8)), 1, NULL);
+        usp_value *density = usp_log_prob(d, family == USP_WISHART_FULL ? usp_mean(d) : x);
+        for (int i = 0; i < COUNT * COUNT; i++) {
+            const double first = numbers[i / COUNT], second = numbers[i % COUNT];
+            feed_nothing();
+            feed(a, TENSOR(USP_FLOAT64, USP_SCALAR, first));
+            feed(b, TENSOR(USP_FLOAT64, USP_SCALAR, second));
+            const bool ordinary = (first == 3 || first == 1e18) && second == 3;
+            if (FETCH(x, density) != USP_OK) {
+                assert_true(family >= USP_MULTIVARIATE_NORMAL_FULL && !ordinary);
+                assert_non_null(strstr(test_err.message, usp_family_name(family)));
+            } else if (ordinary) {
+                assert_true(isfinite(number_at(results, 0)) && isfinite(number_at(results + 1, 0)));
+            } else if (isnan(first)) {
+                assert_true(isnan(number_at(results, 0)));
+            }
+        }
+    }
+}
+
+static void the_thread_count_changes_no_bit(void **state)
+{
+    (void)state;
+    for (int kind = 0; kind < 10; kind++) {
+        const usp_dtype dtype = kind % 2 ? USP_FLOAT32 : USP_FLOAT64;
+        usp_value *a = usp_scalar(graph, dtype, 9), *b = usp_scalar(graph, dtype, 2), *slope = NULL;
+        const usp_distribution *d = scaled(USP_DIRICHLET + kind / 2, a, b);
+        usp_value *x =
+            usp_sample_n(d, usp_sizes(graph, S(5001)), 1, usp_scalar(graph, USP_INT32, 0));
+        usp_value *density = usp_log_prob(d, usp_stop_gradient(x));
+        usp_gradients(density, USP_LIST(a), &slope);
+        usp_tensor seen[2][3] = { 0 };
+        for (int i = 0; i < 2; i++) {
+            usp_session *own = NULL;
+            assert_ok(usp_session_new(graph, &own, &test_err));
+            assert_ok(usp_session_set_threads(own, 1 + 2 * i, &test_err));
+            assert_ok(usp_session_run(own, &(usp_run){ .fetches = USP_LIST(x, density, slope) },
+                                      seen[i], USP_SESSION_TIMEOUT, &test_err));
+            usp_session_free(own);
+        }
+        for (int j = 0; j < 3; j++) {
+            assert_memory_equal(seen[0][j].data, seen[1][j].data, usp_tensor_bytes(&seen[0][j]));
+            usp_tensor_free(&seen[0][j]);
+            usp_tensor_free(&seen[1][j]);
+        }
+    }
+}
+
 static void every_row_is_tested(void **state)
 {
     (void)state;
@@ -245,6 +335,9 @@ int main(void)
         graph_test(gradients_pass_through_normal_draws),
         graph_test(tiny_alphas_give_draws_with_a_density),
         graph_test(masked_padding_leaves_gradients_finite),
+        graph_test(a_normal_may_be_padded_with_anything),
+        graph_test(any_parameters_give_draws_or_a_named_error),
+        graph_test(the_thread_count_changes_no_bit),
         cmocka_unit_test(every_row_is_tested),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
