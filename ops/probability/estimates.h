@@ -173,6 +173,27 @@ TARGET static bool student_t(const usp_points *points)
     return all_of(sound);
 }
 
+/* The parameters, and a strip whose logarithms have been started. */
+typedef struct student_t_work {
+    vec mu, scale, power, peak, least;
+    double *n, *s;
+} student_t_work;
+
+INLINE void start_student_t(const student_t_work *t, const float *x, size_t j)
+{
+    const vec w = (load_single(x + j) - t->mu) * t->scale;
+    const log_parts parts = start_log(w * w, true); /* below 1e200, for any floats */
+    SET(t->n, parts.n);
+    SET(t->s, parts.s);
+}
+
+INLINE truth finish_student_t(const student_t_work *t, float *out, size_t j)
+{
+    const vec result = mul_add(-t->power, finish_log(GET(t->n), GET(t->s)), t->peak);
+    store_single(out + j, result);
+    return abs_of(result) > t->least;
+}
+
 TARGET static bool student_t_shortcut(const double *params, const float *x, float *out,
                                       size_t count)
 {
@@ -180,26 +201,29 @@ TARGET static bool student_t_shortcut(const double *params, const float *x, floa
     store(df, splat(params[0]));
     store(sigma, splat(params[2]));
     student_t_constants(1, df, sigma, scales, peaks);
-    const vec mu = splat(params[1]), power = 0.5 * (load(df) + 1);
-    const vec scale = load(scales), peak = load(peaks);
+    strip n, s;
 
-    /* The fall is at most |peak| + |result|, so this is stricter than is_sound(). */
-    const vec least = (abs_of(peak) + 8) * 0x1.1p-26;
+    /* The fall is at most |peak| + |result|, so `least` is stricter than is_sound(). */
+    const student_t_work t = { .mu = splat(params[1]),
+                               .scale = load(scales),
+                               .power = 0.5 * (load(df) + 1),
+                               .peak = load(peaks),
+                               .least = (abs_of(load(peaks)) + 8) * 0x1.1p-26,
+                               .n = n,
+                               .s = s };
+    const size_t step = USP_STRIP_POINTS;
     truth sound = ALL_TRUE;
-    for (size_t first = 0, step = USP_STRIP_POINTS; first < count; first += step) {
-        strip n, s;
+
+    /* One strip is finished as the next is started, so that the products overlap the divisions. */
+    FOR_LANES (step)
+        start_student_t(&t, x, j);
+    for (size_t next = step; next < count; next += step)
         FOR_LANES (step) {
-            const vec w = (load_single(x + first + j) - mu) * scale;
-            const log_parts parts = start_log(w * w, true); /* below 1e200, for any floats */
-            SET(n, parts.n);
-            SET(s, parts.s);
+            sound &= finish_student_t(&t, out + next - step, j);
+            start_student_t(&t, x + next, j);
         }
-        FOR_LANES (step) {
-            const vec result = mul_add(-power, finish_log(GET(n), GET(s)), peak);
-            store_single(out + first + j, result);
-            sound &= abs_of(result) > least;
-        }
-    }
+    FOR_LANES (step)
+        sound &= finish_student_t(&t, out + count - step, j);
     return all_of(sound);
 }
 

@@ -24,7 +24,7 @@ typedef struct usp_points {
 typedef void usp_point_kernel(const usp_points *points);
 
 /* Saves the widening where the dtype is float32 and only the last input, `x`, varies. `params` has
- * the others, and `count` is a multiple of USP_STRIP_POINTS. It gives the bits that the row's
+ * the others, and `count` is one or more whole strips. It gives the bits that the row's
  * `value` would, or returns false to leave the work to that. */
 typedef bool usp_point_shortcut(const double *params, const float *x, float *out, size_t count);
 
