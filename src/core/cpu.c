@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-static bool avx2;
+static bool avx2, avx512;
 
 static void detect(void)
 {
@@ -14,6 +14,9 @@ static void detect(void)
     avx2 = !(choice && strcmp(choice, "portable") == 0) && __builtin_cpu_supports("avx2") &&
            __builtin_cpu_supports("bmi") && __builtin_cpu_supports("bmi2") &&
            __builtin_cpu_supports("popcnt");
+    avx512 = avx2 && !(choice && strcmp(choice, "avx2") == 0) && __builtin_cpu_supports("fma") &&
+             __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vl") &&
+             __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq");
 #endif
 }
 
@@ -31,6 +34,11 @@ bool usp_cpu_fma(void)
 #else
     return false;
 #endif
+}
+
+bool usp_cpu_avx512(void)
+{
+    return usp_cpu_avx2() && avx512;
 }
 
 int usp_cpu_count(void)

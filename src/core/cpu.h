@@ -10,6 +10,8 @@
 #define USP_HAVE_AVX2 1
 #define USP_AVX2 __attribute__((target("avx2,bmi,bmi2,popcnt")))
 #define USP_FMA __attribute__((target("avx2,fma")))
+#define USP_AVX512 \
+    __attribute__((target("avx2,bmi,bmi2,popcnt,fma,avx512f,avx512vl,avx512bw,avx512dq")))
 #else
 #define USP_HAVE_AVX2 0
 #endif
@@ -30,6 +32,9 @@ bool usp_cpu_avx2(void);
 
 /* The same for USP_FMA code, which is AVX2 with fused multiply-add. */
 bool usp_cpu_fma(void);
+
+/* The same for USP_AVX512 code, which implies both. UNSPOOL_CPU=avx2 says no to this alone. */
+bool usp_cpu_avx512(void);
 
 /* Goes in the body of a loop that waits for another core. */
 static inline void usp_cpu_relax(void)
