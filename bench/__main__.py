@@ -1,4 +1,4 @@
-"""Measures build/unspool against its targets, and prints a Markdown table."""
+"""Measures build/unspool against its floors and aims, and prints a Markdown table."""
 
 import argparse
 import os
@@ -39,8 +39,9 @@ def print_result(result: Result) -> None:
         result.ours,
         result.peer,
         "" if result.ratio is None else f"{result.ratio:.3f}",
-        result.target,
-        {None: "", True: "pass", False: "**miss**"}[result.met],
+        result.floor,
+        "" if result.aim is None else f"{result.aim:g}",
+        result.verdict(),
     )
 
 
@@ -58,12 +59,14 @@ def main() -> None:
     print(f"{hardware()}.")
     print(f"Warm cache, medians of {setting.runs} runs in turn with the peer. MB/s is decoded")
     print("bytes. docs/performance.md says what each row times.\n")
-    print_cells("Job", "Text", "unspool", "Peer", "Ratio", "Target", "Result")
-    print_cells("---", "---", "--:", "--:", "--:", "---", "---")
+    print_cells("Job", "Text", "unspool", "Peer", "Ratio", "Floor", "Aim", "Result")
+    print_cells("---", "---", "--:", "--:", "--:", "---", "--:", "---")
     for result in results:
         print_result(result)
-    verdicts = [result.met for result in results if result.met is not None]
-    print(f"\n{sum(verdicts)} of {len(verdicts)} targets met.")
+    floors = [result.met for result in results if result.met is not None]
+    aims = [reached for result in results if (reached := result.reached()) is not None]
+    print(f"\n{sum(floors)} of {len(floors)} floors met", end="")
+    print(f", and {sum(aims)} of {len(aims)} aims reached." if aims else ".")
 
 
 if __name__ == "__main__":

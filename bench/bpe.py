@@ -12,7 +12,7 @@ from bench.measure import MB, UNSPOOL, BenchError, Command, alternate, batch, ru
 from bench.results import Result, Setting
 
 TEXT = "dict-gcide"
-TARGET = 5
+FLOOR, AIM = 5, 10
 PEER_WAYS = ("threads", "processes")
 SAMPLE = 200_000  # bytes whose ids are compared
 
@@ -55,6 +55,7 @@ def beside_tiktoken(setting: Setting) -> Iterator[Result]:
         f"{size / ours:,.0f} MB/s",
         f"tiktoken in {way}, {size / theirs:.1f} MB/s",
         theirs / ours,
-        f"≥ {TARGET}",
-        theirs / ours >= TARGET,
+        f"≥ {FLOOR}",
+        theirs / ours >= FLOOR,
+        AIM,
     )

@@ -80,6 +80,6 @@ def small_graph(setting: Setting) -> Iterator[Result]:
         "a run of 16 small ops, for each",
         "",
         f"{cost:.0f} ns",
-        target=f"< {MOST_NANOSECONDS:,} ns",
+        floor=f"< {MOST_NANOSECONDS:,} ns",
         met=cost < MOST_NANOSECONDS,
     )

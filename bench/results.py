@@ -13,8 +13,21 @@ class Result(NamedTuple):
     ours: str
     peer: str = ""
     ratio: float | None = None
-    target: str = ""
+    floor: str = ""  # what the figure must reach
     met: bool | None = None  # None for a figure that is only for information
+    aim: float | None = None  # the ratio that we would like; falling short of it is no fault
+
+    def reached(self) -> bool | None:
+        """Whether the ratio is at its aim. None without an aim, or without a peer."""
+        return None if self.aim is None or self.ratio is None else self.ratio >= self.aim
+
+    def verdict(self) -> str:
+        if self.met is False:
+            return "**miss**"
+        if self.reached() is None:
+            return "pass" if self.met else ""
+        said = "aim reached" if self.reached() else "short of aim"
+        return f"pass, {said}" if self.met else said
 
 
 @dataclass(frozen=True)

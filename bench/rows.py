@@ -35,12 +35,13 @@ FIELD = ["--field", "text"]
 
 def throughput(
     job: str,
-    target: float | None,
+    floor: float | None,
     setting: Setting,
     codec: str = "plain",
     flags: Command = (),
     words: bool = False,
     portable: bool = False,
+    aim: float | None = None,
 ) -> Iterator[Result]:
     peer_name, peer = PEERS[codec]
     for corpus in (
@@ -61,8 +62,9 @@ def throughput(
             f"{corpus.size() / MB / ours:,.0f} MB/s",
             f"{peer_name}, {corpus.size() / MB / theirs:,.0f} MB/s",
             theirs / ours,
-            f"≥ {target}" if target else "",
-            theirs / ours >= target if target else None,
+            f"≥ {floor}" if floor else "",
+            theirs / ours >= floor if floor else None,
+            aim,
         )
 
 
@@ -126,7 +128,7 @@ def checkpoint(setting: Setting) -> Iterator[Result]:
                 f"checkpoint, {codec}{', shuffled' if shuffled else ''}",
                 setting.prose,
                 f"{largest / 1000:.1f} KB",
-                target=f"< {limit} KB",
+                floor=f"< {limit} KB",
                 met=largest < limit * 1000,
             )
 
@@ -140,7 +142,7 @@ def memory(setting: Setting) -> Iterator[Result]:
         ("peak memory, JSON Lines", setting.json_lines()[0], "plain", FIELD),
     ):
         small = max(peak_bytes(batch(corpus.file(codec), *flags)) for _ in range(setting.runs))
-        yield Result(job, corpus, f"{small / MB:.1f} MB", target="< 32 MB", met=small < 32 * MB)
+        yield Result(job, corpus, f"{small / MB:.1f} MB", floor="< 32 MB", met=small < 32 * MB)
         with corpus.tenfold(codec) as path:
             large = peak_bytes(batch(path, *flags))
         yield Result(
@@ -160,7 +162,7 @@ def median_of(readings: list[Reading]) -> Reading:
     )
 
 
-def training(model: Model, target: float, setting: Setting) -> Iterator[Result]:
+def training(model: Model, floor: float, aim: float, setting: Setting) -> Iterator[Result]:
     """Speed and memory come from the same runs."""
     python, ours, theirs = torch_python(), [], []
     for _ in range(setting.runs):
@@ -169,14 +171,14 @@ def training(model: Model, target: float, setting: Setting) -> Iterator[Result]:
             theirs.append(train_torch(model, setting.scratch, python))
 
     own, job, absent = median_of(ours), f"train, {model.title()}", "PyTorch is missing"
-    speed = Result(job, TEXT, f"{own.speed:,.0f} tokens/s", absent, target=f"≥ {target}")
-    peak = Result(f"peak memory, {job}", TEXT, f"{own.peak / MB:.0f} MB", absent, target="≤ 0.5")
+    speed = Result(job, TEXT, f"{own.speed:,.0f} tokens/s", absent, floor=f"≥ {floor}", aim=aim)
+    peak = Result(f"peak memory, {job}", TEXT, f"{own.peak / MB:.0f} MB", absent, floor="≤ 0.5")
     if theirs:
         peer = median_of(theirs)
         speed = speed._replace(
             peer=f"PyTorch, {peer.speed:,.0f} tokens/s",
             ratio=own.speed / peer.speed,
-            met=own.speed >= target * peer.speed,
+            met=own.speed >= floor * peer.speed,
         )
         peak = peak._replace(
             peer=f"PyTorch, {peer.peak / MB:.0f} MB",
@@ -188,11 +190,11 @@ def training(model: Model, target: float, setting: Setting) -> Iterator[Result]:
 
 
 ROWS: dict[str, Callable[[Setting], Iterator[Result]]] = {
-    "bytes": partial(throughput, "bytes", 0.6),
+    "bytes": partial(throughput, "bytes", 0.6, aim=1),
     "packed": partial(throughput, "bytes, `--targets --pack`", None, flags=["--targets", "--pack"]),
     "portable": partial(throughput, "bytes, portable kernels", None, portable=True),
     "shuffled": partial(throughput, "bytes, shuffled", 0.2, flags=["--shuffle"]),
-    "words": partial(throughput, "words, vocabulary of 10,000", 0.14, words=True),
+    "words": partial(throughput, "words, vocabulary of 10,000", 0.14, words=True, aim=0.22),
     "bpe": bpe.beside_tiktoken,
     "gzip": partial(throughput, "gzip", 0.85, codec="gzip"),
     "lz4": partial(throughput, "lz4", 0.85, codec="lz4"),
@@ -211,7 +213,7 @@ ROWS: dict[str, Callable[[Setting], Iterator[Result]]] = {
     "long-loop": graph.long_loops,
     "small-graph": graph.small_graph,
     "distributions": probability.distributions,
-    "train-small": partial(training, Model(256, 64, 1, 256, 32, 64, "adam", 0.002, 120), 1.2),
-    "train-words": partial(training, Model(10_000, 200, 2, 200, 20, 20, "sgd", 1, 100), 1.3),
-    "train-large": partial(training, Model(256, 64, 2, 512, 64, 64, "adam", 0.002, 50), 1.0),
+    "train-small": partial(training, Model(256, 64, 1, 256, 32, 64, "adam", 0.002, 120), 1.2, 1.5),
+    "train-words": partial(training, Model(10_000, 200, 2, 200, 20, 20, "sgd", 1, 100), 1.3, 1.5),
+    "train-large": partial(training, Model(256, 64, 2, 512, 64, 64, "adam", 0.002, 50), 1.0, 1.25),
 }
