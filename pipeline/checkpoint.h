@@ -64,6 +64,8 @@ struct usp_checkpoint {
     usp_saved_outputs outputs;
 };
 
+extern const usp_format usp_checkpoint_format;
+
 /* Frees the shards and the rows. */
 void usp_checkpoint_clear_shards(usp_checkpoint *checkpoint);
 

@@ -10,6 +10,8 @@ libstream_la_SOURCES += \
 	pipeline/check_lengths.c pipeline/check_lengths.h \
 	pipeline/check_padding.c pipeline/check_padding.h \
 	pipeline/checkpoint.c pipeline/checkpoint.h \
+	pipeline/checkpoint_decode.c \
+	pipeline/checkpoint_encode.c \
 	pipeline/corpus.c pipeline/corpus.h \
 	pipeline/custom.c pipeline/custom.h \
 	pipeline/expand.c pipeline/expand.h \
