@@ -8,4 +8,5 @@ libstream_la_SOURCES += \
 	ingest/storage.c ingest/storage.h \
 	ingest/survey.c ingest/survey.h \
 	ingest/verify.c ingest/verify.h \
+	ingest/visit_cut.c ingest/visit_parts.h ingest/visit_text.c \
 	ingest/visit.c ingest/visit.h
