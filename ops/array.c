@@ -315,11 +315,8 @@ static range range_of(const usp_node *node)
 static usp_value **new_list(const usp_node *node, size_t count)
 {
     usp_value **list = calloc(count + 1, sizeof(usp_value *));
-    usp_error err;
-    if (!list) {
-        usp_no_memory(&err);
-        usp_graph_fail(node->graph, node->op->name, &err);
-    }
+    if (!list)
+        usp_graph_no_memory(node->graph, node->op->name);
     return list;
 }
 

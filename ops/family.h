@@ -24,6 +24,11 @@ extern const usp_op usp_activation_ops[], usp_arithmetic_ops[], usp_arrange_ops[
     usp_vectorwise_ops[];
 extern const usp_op *const usp_op_families[];
 
+static inline double usp_real_at(const usp_tensor *x, size_t i)
+{
+    return x->dtype == USP_FLOAT32 ? ((const float *)x->data)[i] : ((const double *)x->data)[i];
+}
+
 #define USP_DTYPE_LIMIT (USP_STRING + 1) /* the size of a table by dtype */
 
 /* X(dtype, C type, extra) for each dtype of a kind. */

@@ -35,9 +35,4 @@ static inline size_t usp_jobs_per_tile(double multiplications)
     return (size_t)(2e5 / (multiplications + 500)) + 1;
 }
 
-static inline double usp_real_at(const usp_tensor *x, size_t i)
-{
-    return x->dtype == USP_FLOAT32 ? ((const float *)x->data)[i] : ((const double *)x->data)[i];
-}
-
 #endif

@@ -432,10 +432,8 @@ usp_value *usp_file_reader(usp_value *names, const usp_reader_options *options)
     if (check_reader(queue, &attrs, &err) != USP_OK)
         return usp_graph_fail(queue->graph, spec.op->name, &err);
     char *encoding = attrs.encoding ? strdup(attrs.encoding) : NULL;
-    if (!encoding && attrs.encoding) {
-        usp_no_memory(&err);
-        return usp_graph_fail(queue->graph, spec.op->name, &err);
-    }
+    if (!encoding && attrs.encoding)
+        return usp_graph_no_memory(queue->graph, spec.op->name);
     attrs.encoding = encoding;
     spec.attrs = &attrs;
     spec.attrs_size = sizeof attrs;

@@ -8,11 +8,6 @@
 
 #define LARGE 16 /* from here a parameter is large */
 
-static bool is_positive(double x)
-{
-    return x > 0 && x < INFINITY;
-}
-
 static void set_all(double *slopes, size_t count, double slope)
 {
     for (size_t i = 0; i < count; i++)
@@ -199,7 +194,7 @@ static double fall_from_peak(double shape, double rate, double x, double excess)
 
 static bool is_gamma(const double *in)
 {
-    return is_positive(in[0]) && is_positive(in[1]) && in[2] >= 0;
+    return usp_is_positive(in[0]) && usp_is_positive(in[1]) && in[2] >= 0;
 }
 
 double usp_gamma_log_density_at(const double *in)
@@ -236,7 +231,7 @@ void usp_gamma_log_density_slopes(const double *in, double *slopes)
 
 static bool is_beta(const double *in)
 {
-    return is_positive(in[0]) && is_positive(in[1]) && in[2] >= 0 && in[2] <= 1;
+    return usp_is_positive(in[0]) && usp_is_positive(in[1]) && in[2] >= 0 && in[2] <= 1;
 }
 
 static bool has_saddle(double a, double b, double x)
@@ -333,12 +328,13 @@ static double shape_entropy_slope(double alpha)
 /* alpha, beta */
 double usp_gamma_entropy_at(const double *in)
 {
-    return is_positive(in[0]) && is_positive(in[1]) ? shape_entropy(in[0]) - log(in[1]) : NAN;
+    return usp_is_positive(in[0]) && usp_is_positive(in[1]) ? shape_entropy(in[0]) - log(in[1])
+                                                            : NAN;
 }
 
 void usp_gamma_entropy_slopes(const double *in, double *slopes)
 {
-    const bool valid = is_positive(in[0]) && is_positive(in[1]);
+    const bool valid = usp_is_positive(in[0]) && usp_is_positive(in[1]);
     slopes[0] = valid ? shape_entropy_slope(in[0]) : NAN;
     slopes[1] = valid ? -1 / in[1] : NAN;
 }
@@ -347,7 +343,7 @@ void usp_gamma_entropy_slopes(const double *in, double *slopes)
 void usp_beta_entropy_slopes(const double *in, double *slopes)
 {
     const double n = in[0] + in[1];
-    if (!(is_positive(in[0]) && is_positive(in[1]))) {
+    if (!(usp_is_positive(in[0]) && usp_is_positive(in[1]))) {
         set_all(slopes, 2, NAN);
         return;
     }
@@ -377,7 +373,7 @@ static double nearly_flat_entropy(double u, double v)
 double usp_beta_entropy_at(const double *in)
 {
     const double a = in[0], b = in[1];
-    if (!(is_positive(a) && is_positive(b)))
+    if (!(usp_is_positive(a) && usp_is_positive(b)))
         return NAN;
     if (fabs(a - 1) < 0.02 && fabs(b - 1) < 0.02)
         return nearly_flat_entropy(a - 1, b - 1);

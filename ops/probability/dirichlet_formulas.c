@@ -9,42 +9,26 @@
 #define LOG_2_PI 1.8378770664093454836
 #define LARGE 30 /* below this the plain terms are small enough */
 
-/* A sum, with what rounding took from it. */
-typedef struct total {
-    double high, low;
-} total;
-
-static total total_of(const double *x, size_t k)
-{
-    total t = { 0 };
-    for (size_t i = 0; i < k; i++) {
-        double sum = t.high + x[i], taken = sum - t.high;
-        t.low += (t.high - (sum - taken)) + (x[i] - taken);
-        t.high = sum;
-    }
-    return t;
-}
-
-static double rest_of(total t, double part)
+static double rest_of(usp_total t, double part)
 {
     return t.high - part + t.low;
 }
 
 /* NaN outside the domain. */
-static total total_of_alpha(const usp_vectors *v)
+static usp_total total_of_alpha(const usp_vectors *v)
 {
     bool valid = v->k > 0;
     for (size_t i = 0; i < v->k; i++)
         valid = valid && v->in[0][i] > 0 && isfinite(v->in[0][i]);
-    return valid ? total_of(v->in[0], v->k) : (total){ NAN, NAN };
+    return valid ? usp_total_of(v->in[0], v->k) : (usp_total){ NAN, NAN };
 }
 
-static total total_of_x(const usp_vectors *v)
+static usp_total total_of_x(const usp_vectors *v)
 {
     bool valid = true;
     for (size_t i = 0; i < v->k; i++)
         valid = valid && v->in[1][i] >= 0 && isfinite(v->in[1][i]);
-    return valid ? total_of(v->in[1], v->k) : (total){ NAN, NAN };
+    return valid ? usp_total_of(v->in[1], v->k) : (usp_total){ NAN, NAN };
 }
 
 /* log(a / b), though the quotient may be out of range. */
@@ -62,12 +46,12 @@ static double digamma_less_log(double a)
 /* ---- Dirichlet ---- */
 
 /* x A - alpha, which is small near the mean. */
-static double excess(double alpha, double x, total a)
+static double excess(double alpha, double x, usp_total a)
 {
     return fma(x, a.high, -alpha) + x * a.low;
 }
 
-static double log_normaliser(const usp_vectors *v, total a)
+static double log_normaliser(const usp_vectors *v, usp_total a)
 {
     const double *alpha = v->in[0];
     size_t top = 0;
@@ -84,7 +68,7 @@ static double log_normaliser(const usp_vectors *v, total a)
     return sum - 0.5 * (log(a.high) - LOG_2_PI) + usp_stirling_error(a.high);
 }
 
-static bool has_large_rest(const usp_vectors *v, total a)
+static bool has_large_rest(const usp_vectors *v, usp_total a)
 {
     for (size_t i = 0; i < v->k; i++)
         if (rest_of(a, v->in[0][i]) < LARGE)
@@ -95,12 +79,12 @@ static bool has_large_rest(const usp_vectors *v, total a)
 static double dirichlet_value(usp_vectors *v)
 {
     if (!v->same) {
-        total a = total_of_alpha(v);
+        usp_total a = total_of_alpha(v);
         v->memo[0] = a.high;
         v->memo[1] = a.low;
         v->memo[2] = isnan(a.high) ? NAN : log_normaliser(v, a);
     }
-    const total a = { v->memo[0], v->memo[1] }, whole = total_of_x(v);
+    const usp_total a = { v->memo[0], v->memo[1] }, whole = total_of_x(v);
     if (isnan(a.high) || isnan(whole.high))
         return NAN;
     const bool large = has_large_rest(v, a);
@@ -121,7 +105,7 @@ static double dirichlet_value(usp_vectors *v)
 
 static void dirichlet_alpha_slopes(const usp_vectors *v, double *out)
 {
-    const total a = total_of_alpha(v);
+    const usp_total a = total_of_alpha(v);
     for (size_t i = 0; i < v->k; i++) {
         double alpha = v->in[0][i], x = v->in[1][i], more = excess(alpha, x, a);
         double rest = rest_of(a, alpha);
@@ -185,12 +169,12 @@ const usp_vectorwise usp_dirichlet_entropy_kernels = { entropy_value, { entropy_
  * from what its margins would give. */
 
 /* What the margins would give a cell of alpha, less that cell: (x A - alpha N) / (A + N). */
-static double shift(double alpha, double x, total a, total n)
+static double shift(double alpha, double x, usp_total a, usp_total n)
 {
     int exponent = 0; /* so that no product overflows */
     const double all = frexp(a.high + n.high, &exponent);
     alpha = ldexp(alpha, -exponent);
-    a = (total){ ldexp(a.high, -exponent), ldexp(a.low, -exponent) };
+    a = (usp_total){ ldexp(a.high, -exponent), ldexp(a.low, -exponent) };
     const double product = alpha * n.high, lost = fma(alpha, n.high, -product);
     return (fma(x, a.high, -product) - lost + (x * a.low - alpha * n.low)) / all;
 }
@@ -231,7 +215,7 @@ static double log_of_near_certainty(double alpha, double rest, double n)
 
 static double multinomial_value(usp_vectors *v)
 {
-    const total a = total_of_alpha(v), n = total_of_x(v);
+    const usp_total a = total_of_alpha(v), n = total_of_x(v);
     const double all = a.high + n.high;
     if (isnan(all) || n.high == 0)
         return all - all;
@@ -253,7 +237,7 @@ static double small_slope(double a, double x)
 
 static void multinomial_alpha_slopes(const usp_vectors *v, double *out)
 {
-    const total a = total_of_alpha(v), n = total_of_x(v);
+    const usp_total a = total_of_alpha(v), n = total_of_x(v);
     const double of_sum = usp_digamma_difference(a.high, n.high);
     for (size_t i = 0; i < v->k; i++) {
         double alpha = v->in[0][i], x = v->in[1][i], more = shift(alpha, x, a, n);
@@ -270,7 +254,7 @@ static void multinomial_alpha_slopes(const usp_vectors *v, double *out)
 
 static void multinomial_x_slopes(const usp_vectors *v, double *out)
 {
-    const total a = total_of_alpha(v), n = total_of_x(v);
+    const usp_total a = total_of_alpha(v), n = total_of_x(v);
     for (size_t i = 0; i < v->k; i++) {
         double alpha = v->in[0][i], x = v->in[1][i], others = rest_of(n, x);
         out[i] = usp_digamma_difference(x + 1, others) -

@@ -43,23 +43,16 @@ static double gamma_pair(const double *x, double *slopes)
 
 /* ---- Dirichlet: Gamma's divergence for each part, less that of their sum ---- */
 
-typedef struct total {
-    double high, low; /* the sum, and what rounding it lost */
-} total;
-
-static total total_of(const double *x, size_t k)
+static usp_total total_of(const double *x, size_t k)
 {
-    total t = { 0, 0 };
-    for (size_t i = 0; i < k; i++) {
-        double sum = t.high + x[i], part = sum - t.high;
-        t.low += (t.high - (sum - part)) + (x[i] - part);
-        t.high = x[i] > 0 ? sum : NAN;
-    }
-    return t;
+    for (size_t i = 0; i < k; i++)
+        if (!(x[i] > 0))
+            return (usp_total){ NAN, NAN };
+    return usp_total_of(x, k);
 }
 
 /* A part's mean under a, over that under b. */
-static usp_ratio ratio_of_means(double a, total all_a, double b, total all_b)
+static usp_ratio ratio_of_means(double a, usp_total all_a, double b, usp_total all_b)
 {
     usp_ratio r = usp_ratio_of_products(a, all_b.high, b, all_a.high);
     double lost = all_b.low / all_b.high - all_a.low / all_a.high;
@@ -70,7 +63,7 @@ static usp_ratio ratio_of_means(double a, total all_a, double b, total all_b)
 
 static double dirichlet(const double *a, const double *b, size_t k)
 {
-    total all_a = total_of(a, k), all_b = total_of(b, k);
+    usp_total all_a = total_of(a, k), all_b = total_of(b, k);
     size_t top = 0;
     for (size_t i = 1; i < k; i++)
         top = a[i] > a[top] ? i : top;
@@ -90,7 +83,7 @@ static double dirichlet(const double *a, const double *b, size_t k)
 
 static void dirichlet_slopes(const double *a, const double *b, size_t k, double *by_a, double *by_b)
 {
-    total all_a = total_of(a, k), all_b = total_of(b, k);
+    usp_total all_a = total_of(a, k), all_b = total_of(b, k);
     usp_change all = { all_a.high, all_b.high,
                        (all_b.high - all_a.high) + (all_b.low - all_a.low) };
     double all_by_a = usp_shape_gap_by_from(all), all_by_b = usp_shape_gap_by_to(all);

@@ -47,15 +47,10 @@ static bool is_in(usp_domain domain, double x)
     }
 }
 
-static double real_at(const usp_tensor *x, size_t i)
-{
-    return x->dtype == USP_FLOAT32 ? ((const float *)x->data)[i] : ((const double *)x->data)[i];
-}
-
 static usp_status complain(const usp_call *call, const usp_tensor *shown, size_t i, usp_error *err)
 {
     const rule *r = call->attrs;
-    const double x = real_at(shown, i);
+    const double x = usp_real_at(shown, i);
     const int digits = shown->dtype == USP_FLOAT32 ? 8 : 16;
     if (!shown->rank)
         return usp_fail(err, USP_EINVAL, "%s, but is %.*g", r->text, digits, isnan(x) ? NAN : x);
@@ -68,7 +63,7 @@ static usp_status in_domain_run(usp_call *call, usp_error *err)
     const usp_domain domain = ((const rule *)call->attrs)->domain;
     const size_t count = usp_tensor_count(call->in[0]);
     for (size_t i = 0; i < count; i++)
-        if (!is_in(domain, real_at(call->in[0], i)))
+        if (!is_in(domain, usp_real_at(call->in[0], i)))
             return complain(call, call->in[0], i, err);
     return USP_OK;
 }

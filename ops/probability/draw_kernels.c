@@ -2,17 +2,13 @@
 
 #include <float.h>
 
+#include "ops/probability/special.h"
 #include "ops/probability/variates.h"
 #include "src/core/cpu.h"
 
 #if USP_HAVE_AVX2
 #include <immintrin.h>
 #endif
-
-static bool is_positive(double x)
-{
-    return x > 0 && x <= DBL_MAX;
-}
 
 /* A scale of 0, as a softplus may round to, gives the location. */
 static bool is_placed(double mu, double sigma)
@@ -131,7 +127,7 @@ void usp_student_t_draws(const usp_points *points)
     const double most = limits_of(&p).most;
     for (size_t i = 0; i < p.count; i++) {
         double df = p.in[0][i], mu = p.in[1][i], sigma = p.in[2][i], x = NAN;
-        if (is_positive(df) && is_placed(mu, sigma)) {
+        if (usp_is_positive(df) && is_placed(mu, sigma)) {
             usp_dice dice = usp_dice_for(p.key, p.first + i);
             double t = usp_student_t_variate(&dice, df);
             x = sigma > 0 ? within(mu + sigma * t, -most, most) : mu;
@@ -157,7 +153,7 @@ void usp_gamma_draws(const usp_points *points)
     const limits limit = limits_of(&p);
     for (size_t i = 0; i < p.count; i++) {
         double alpha = p.in[0][i], beta = p.in[1][i], x = NAN;
-        if (is_positive(alpha) && is_positive(beta)) {
+        if (usp_is_positive(alpha) && usp_is_positive(beta)) {
             usp_dice dice = usp_dice_for(p.key, p.first + i);
             x = gamma_at_rate(usp_gamma_variate(&dice, alpha), alpha, beta);
             x = within(x, limit.least, limit.most);
@@ -172,7 +168,7 @@ void usp_log_gamma_draws(const usp_points *points)
     const double most = limits_of(&p).most;
     for (size_t i = 0; i < p.count; i++) {
         double alpha = p.in[0][i], x = NAN;
-        if (is_positive(alpha)) {
+        if (usp_is_positive(alpha)) {
             usp_dice dice = usp_dice_for(p.key, p.first + i);
             usp_gamma_parts g = usp_gamma_variate(&dice, alpha);
             x = within(usp_fixed_log(g.factor) + g.power / alpha, -most, most);
@@ -187,7 +183,7 @@ void usp_beta_draws(const usp_points *points)
     const limits limit = limits_of(&p);
     for (size_t i = 0; i < p.count; i++) {
         double a = p.in[0][i], b = p.in[1][i], x = NAN;
-        if (is_positive(a) && is_positive(b)) {
+        if (usp_is_positive(a) && usp_is_positive(b)) {
             usp_dice dice = usp_dice_for(p.key, p.first + i);
             x = within(usp_beta_variate(&dice, a, b), limit.least, limit.below_one);
         }

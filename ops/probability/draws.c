@@ -131,11 +131,6 @@ typedef struct multinomials {
     double *scratch; /* for each tile, two numbers a class */
 } multinomials;
 
-static double real_at(const usp_tensor *x, size_t i)
-{
-    return x->dtype == USP_FLOAT32 ? ((const float *)x->data)[i] : ((const double *)x->data)[i];
-}
-
 /* The place in `x` that broadcasts to a place in the first `rank` axes of `out`. */
 static size_t source_place(const usp_tensor *x, const usp_tensor *out, int rank, size_t place)
 {
@@ -184,9 +179,10 @@ static void multinomial_tile(void *context, size_t tile)
     for (size_t r = tile * m->tile_rows; r < m->rows && r < (tile + 1) * m->tile_rows; r++) {
         size_t first = source_place(weights, out, out->rank, r * classes);
         for (size_t j = 0; j < classes; j++)
-            row[j] = real_at(weights, first + j * step);
+            row[j] = usp_real_at(weights, first + j * step);
         share_out(usp_dice_for(key_of(m->call), r),
-                  real_at(n, source_place(n, out, out->rank - 1, r)), row, row + classes, classes);
+                  usp_real_at(n, source_place(n, out, out->rank - 1, r)), row, row + classes,
+                  classes);
         for (size_t j = 0; j < classes; j++)
             if (out->dtype == USP_FLOAT32)
                 ((float *)out->data)[r * classes + j] = (float)row[j];

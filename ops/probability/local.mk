@@ -19,7 +19,9 @@ libgraph_la_SOURCES += ops/probability/draws.c ops/probability/draws.h \
 	ops/probability/variates.c ops/probability/variates.h ops/probability/ziggurat.c
 
 # Families of scalars.
-libgraph_la_SOURCES += ops/probability/scalar_families.c ops/probability/densities.c \
+libgraph_la_SOURCES += ops/probability/scalar_family.h ops/probability/normal.c \
+	ops/probability/student_t.c ops/probability/uniform.c ops/probability/gamma.c \
+	ops/probability/beta.c ops/probability/densities.c \
 	ops/probability/densities.h ops/probability/density_ops.c ops/probability/estimates.h \
 	ops/probability/estimates_fma.c ops/probability/estimates_plain.c
 

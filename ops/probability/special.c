@@ -185,3 +185,14 @@ double usp_trigamma_difference(double x, double h)
                   u * u * u * (u + v) * chord(trigamma_terms, u * u, v * v);
     return -sum - h * u * v * (1 + (u + v) / 2 + rest);
 }
+
+usp_total usp_total_of(const double *x, size_t count)
+{
+    usp_total t = { 0 };
+    for (size_t i = 0; i < count; i++) {
+        double sum = t.high + x[i], taken = sum - t.high;
+        t.low += (t.high - (sum - taken)) + (x[i] - taken);
+        t.high = sum;
+    }
+    return t;
+}

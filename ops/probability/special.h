@@ -3,6 +3,22 @@
 #ifndef USP_OPS_PROBABILITY_SPECIAL_H
 #define USP_OPS_PROBABILITY_SPECIAL_H
 
+#include <math.h>
+#include <stdbool.h>
+#include <stddef.h>
+
+static inline bool usp_is_positive(double x)
+{
+    return x > 0 && x < INFINITY;
+}
+
+/* A sum, with what rounding took from it. */
+typedef struct usp_total {
+    double high, low;
+} usp_total;
+
+usp_total usp_total_of(const double *x, size_t count);
+
 double usp_log_gamma_of(double x); /* of the absolute value; unlike lgamma() it sets no global */
 double usp_digamma_of(double x);
 double usp_trigamma_of(double x);

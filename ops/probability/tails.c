@@ -4,6 +4,7 @@
 
 #include "ops/probability/incomplete.h"
 #include "ops/probability/pointwise.h"
+#include "ops/probability/special.h"
 
 /* Each has two rows: the lower tail, and then the upper. */
 enum { NORMAL = 0, STUDENT_T = 2, GAMMA = 4, BETA = 6 };
@@ -13,11 +14,6 @@ typedef struct result {
 } result;
 
 static const result undefined = { NAN, { NAN, NAN, NAN, NAN } };
-
-static bool is_positive(double x)
-{
-    return x > 0 && x < INFINITY;
-}
 
 /* At or past an end of the support. */
 static result beyond(bool upper_end, bool upper)
@@ -36,7 +32,7 @@ static double slope_along(usp_tail tail, double log_speed)
 static result located(double df, double mu, double sigma, double x, bool upper)
 {
     double offset = x - mu;
-    if (!(df > 0) || !is_positive(sigma) || isnan(offset))
+    if (!(df > 0) || !usp_is_positive(sigma) || isnan(offset))
         return undefined;
     if (isinf(offset) || (isinf(df) && isinf(offset / sigma)))
         return beyond(offset > 0, upper);
@@ -61,7 +57,7 @@ static result student_t_at(const double *in, bool upper)
 static result gamma_at(const double *in, bool upper)
 {
     double alpha = in[0], beta = in[1], x = in[2];
-    if (!is_positive(alpha) || !is_positive(beta) || isnan(x))
+    if (!usp_is_positive(alpha) || !usp_is_positive(beta) || isnan(x))
         return undefined;
     if (x <= 0 || isinf(beta * x))
         return beyond(x > 0, upper);
@@ -73,7 +69,7 @@ static result gamma_at(const double *in, bool upper)
 static result beta_at(const double *in, bool upper)
 {
     double a = in[0], b = in[1], x = in[2];
-    if (!is_positive(a) || !is_positive(b) || isinf(a + b) || isnan(x))
+    if (!usp_is_positive(a) || !usp_is_positive(b) || isinf(a + b) || isnan(x))
         return undefined;
     if (x <= 0 || x >= 1)
         return beyond(x > 0, upper);
