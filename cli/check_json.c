@@ -7,17 +7,12 @@
 
 #define OPENING "{\"problems\":["
 
-static void put_text(const char *text)
-{
-    output_bytes(text, strlen(text));
-}
-
 /* Frees the value. */
 static void put_json(json_t *value, size_t flags)
 {
     char *text = json_text_dump(value, flags | JSON_COMPACT | JSON_REAL_PRECISION(15));
     if (text)
-        put_text(text);
+        output_text(text);
     else
         output_out_of_memory();
     free(text);
@@ -49,7 +44,7 @@ static const char *kind_of(const usp_problem *problem)
 
 void check_json_problem(const usp_problem *problem, bool first)
 {
-    put_text(first ? OPENING "\n" : ",\n");
+    output_text(first ? OPENING "\n" : ",\n");
     put_json(json_pack("{ss so so so ss sb}", "kind", kind_of(problem), "file",
                        path_of(problem->file), "line", if_known(problem->line), "offset",
                        if_known(problem->offset), "cause", problem->cause, "replaced",
@@ -102,9 +97,9 @@ static json_t *unrolls_of(const usp_check_report *report)
 
 static void put_ending(json_t *members, bool after_problems)
 {
-    put_text(after_problems ? "\n]," : OPENING "],");
+    output_text(after_problems ? "\n]," : OPENING "],");
     put_json(members, JSON_EMBED);
-    put_text("}\n");
+    output_text("}\n");
 }
 
 void check_json_report(const usp_check_report *report, bool after_problems)

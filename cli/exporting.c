@@ -17,11 +17,6 @@ usp_status exporting_save_every(const cli_args *args, size_t flag, int64_t *ms, 
     return st;
 }
 
-static const char *plural(int64_t count)
-{
-    return count == 1 ? "" : "s";
-}
-
 static void report_totals(usp_exporter *exporter, const usp_progress *first)
 {
     const usp_exporter_options *to = usp_exporter_get_options(exporter);
@@ -32,9 +27,10 @@ static void report_totals(usp_exporter *exporter, const usp_progress *first)
     }
     report_line("%" PRId64 " token%s as uint%d, %" PRId64 " sequence%s, %" PRId64
                 " record%s skipped, %" PRId64 " replaced%s%.0" PRId64 "%s",
-                all->tokens, plural(all->tokens), to->token_bits, all->sequences,
-                plural(all->sequences), all->skipped, plural(all->skipped), all->replaced,
-                first->tokens ? "; resumed at token " : "", first->tokens, report_run_note(0).text);
+                all->tokens, report_plural(all->tokens), to->token_bits, all->sequences,
+                report_plural(all->sequences), all->skipped, report_plural(all->skipped),
+                all->replaced, first->tokens ? "; resumed at token " : "", first->tokens,
+                report_run_note(0).text);
 }
 
 usp_status exporting_run(const cli_args *args, const usp_exporter_options *to, usp_error *err)

@@ -7,16 +7,11 @@
 #include "cli/numbers.h"
 #include "cli/output.h"
 
-static void put_text(const char *text)
-{
-    output_bytes(text, strlen(text));
-}
-
 static void put_name(const char *name)
 {
-    put_text(",\"");
-    put_text(name);
-    put_text("\":");
+    output_text(",\"");
+    output_text(name);
+    output_text("\":");
 }
 
 /* A path as a JSON string. Rows mostly share one, and encoding it for each took half the time. */
@@ -52,10 +47,10 @@ static void put_keys(const char *name, const usp_string *keys, size_t rows, bool
 {
     put_name(name);
     for (size_t row = 0; row < rows; row++) {
-        put_text(row ? "\",\"" : "[\"");
+        output_text(row ? "\",\"" : "[\"");
         put_key(keys[row], packed);
     }
-    put_text("\"]");
+    output_text("\"]");
 }
 
 /* Elements [first, first + count) of an array, in brackets. `count` is at least 1. */
@@ -103,9 +98,9 @@ static void put_matrix(const char *name, const usp_tensor *matrix)
             put_list(matrix->dtype, matrix->data, (row * lists + list) * width, width);
         }
         if (matrix->rank == 3)
-            put_text("]");
+            output_text("]");
     }
-    put_text("]");
+    output_text("]");
 }
 
 usp_status jsonl_gather(usp_batch *batch, usp_error *err)
@@ -121,7 +116,7 @@ usp_status jsonl_gather(usp_batch *batch, usp_error *err)
         return st;
 
     char step[NUMBERS_ROOM];
-    put_text("{\"step\":");
+    output_text("{\"step\":");
     output_bytes(step, (size_t)(numbers_int(step, usp_batch_step(batch)) - step));
     put_keys("key", keys, rows, position != NULL);
     if (next_keys)
@@ -138,6 +133,6 @@ usp_status jsonl_gather(usp_batch *batch, usp_error *err)
                                           .rank = 2,
                                           .shape = { tokens->shape[0], tokens->shape[1] },
                                           .data = (void *)position });
-    put_text("}\n");
+    output_text("}\n");
     return USP_OK;
 }

@@ -3,6 +3,7 @@
 #ifndef CLI_OUTPUT_H
 #define CLI_OUTPUT_H
 
+#include <string.h>
 #include <unspool/base.h>
 
 /* Room for `size` more bytes, or NULL after a failure. Commit the end of what you filled. */
@@ -11,6 +12,11 @@ void output_commit(const char *end);
 
 void output_bytes(const char *data, size_t size);
 void output_printf(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+static inline void output_text(const char *text)
+{
+    output_bytes(text, strlen(text));
+}
 
 /* Text from the user, made safe for a terminal, and the columns that it takes there. */
 void output_escaped(const char *text, size_t size);

@@ -53,19 +53,14 @@ void report_warning(void *context, const char *message)
     report_line("warning: %s", message);
 }
 
-static const char *plural(int64_t count)
-{
-    return count == 1 ? "" : "s";
-}
-
 void report_count(int64_t made, const char *one, const char *many, const usp_progress *totals,
                   const char *note)
 {
     report_line("%" PRId64 " %s, %" PRId64 " sequence%s, %" PRId64 " token%s, %" PRId64
                 " record%s skipped, %" PRId64 " replaced%s",
-                made, made == 1 ? one : many, totals->sequences, plural(totals->sequences),
-                totals->tokens, plural(totals->tokens), totals->skipped, plural(totals->skipped),
-                totals->replaced, note);
+                made, made == 1 ? one : many, totals->sequences, report_plural(totals->sequences),
+                totals->tokens, report_plural(totals->tokens), totals->skipped,
+                report_plural(totals->skipped), totals->replaced, note);
 }
 
 report_note report_run_note(int64_t first_step)

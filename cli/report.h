@@ -7,6 +7,11 @@
 /* Prints "unspool: " and the text, escaped. */
 void report_line(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
+static inline const char *report_plural(int64_t count)
+{
+    return count == 1 ? "" : "s";
+}
+
 /* For usp_options.warn. */
 void report_warning(void *context, const char *message);
 

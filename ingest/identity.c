@@ -7,6 +7,7 @@
 
 #include "src/core/error.h"
 #include "src/core/file.h"
+#include "src/core/size.h"
 
 enum { STRIDE = 16 * USP_PAGE };
 
@@ -50,11 +51,6 @@ int64_t usp_stamp_age(const usp_stamp *stamp)
     return since(stamp->modified);
 }
 
-static uint64_t least(uint64_t a, uint64_t b)
-{
-    return a < b ? a : b;
-}
-
 static bool in_memory(const usp_stored *file, uint64_t offset, uint64_t size)
 {
     return file->size && offset >= file->offset && offset + size <= file->offset + file->size;
@@ -74,7 +70,7 @@ static usp_status hash_page(const usp_stored *file, uint64_t offset, uint64_t si
 
 usp_status usp_print_head(const usp_stored *file, uint64_t size, uint32_t *out, usp_error *err)
 {
-    return hash_page(file, 0, least(size, USP_PAGE), out, err);
+    return hash_page(file, 0, usp_least(size, USP_PAGE), out, err);
 }
 
 /* Needs the size, and the head if `keep_head`. */
@@ -100,7 +96,7 @@ static usp_status hash_pages(const usp_stored *file, uint64_t at, uint64_t end, 
         } else if (usp_cancel_is_set(file->cancel)) {
             return usp_fail(err, USP_ECANCELLED, "%s: reading was cancelled", file->name);
         } else {
-            size = in_memory(file, at + size, size) ? size : least(end - at, STRIDE);
+            size = in_memory(file, at + size, size) ? size : usp_least(end - at, STRIDE);
             usp_status st = usp_file_read_at(file->name, file->fd, scratch, size, at, err);
             if (st != USP_OK)
                 return st;

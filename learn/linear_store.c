@@ -184,16 +184,6 @@ usp_status usp_linear_diverged(const usp_linear_classifier *c, int64_t step, con
                     c->folder, step, what);
 }
 
-static bool all_finite(const usp_tensor *tensor)
-{
-    const float *values = tensor->data;
-    size_t count = tensor->dtype == USP_FLOAT32 ? usp_tensor_count(tensor) : 0;
-    int finite = true;
-    for (size_t i = 0; i < count; i++)
-        finite &= isfinite(values[i]) != 0;
-    return finite;
-}
-
 /* A new object, or NULL when out of memory. */
 static json_t *make_metadata(const usp_linear_classifier *c)
 {
@@ -215,7 +205,7 @@ static usp_status write_file(const usp_linear_classifier *c, const usp_linear_pr
 {
     for (size_t i = 0; i < c->variable_count; i++) {
         named[i] = (usp_named_tensor){ usp_value_name(c->variables[i]), values[i] };
-        if (!all_finite(&values[i]))
+        if (!usp_all_finite(&values[i]))
             return usp_linear_diverged(c, progress->step, named[i].name, err);
     }
     const void *data[EXTRAS] = { &progress->step, &progress->pass, c->settings,

@@ -88,21 +88,42 @@ static bool check_arguments(usp_graph *graph, const char *what, usp_list variabl
     return false;
 }
 
-/* Takes over `state`, an array from malloc. */
-static usp_value *finish(usp_graph *graph, usp_list updates, usp_value **state, size_t state_count,
-                         usp_value *const *resets)
+/* An optimizer being built: an update for each variable, and a reset for each part of its state. */
+typedef struct draft {
+    usp_graph *graph;
+    size_t count, state_count;
+    usp_value **updates, **resets, **state;
+} draft;
+
+static bool begin(draft *d, const char *what)
 {
-    usp_optimizer optimizer = { usp_group(graph, (usp_list){ resets, state_count }), state,
-                                state_count };
-    if (!optimizer.reset) {
-        free(state);
-        return NULL;
+    d->updates = calloc(d->count + d->state_count, sizeof(usp_value *));
+    d->state = d->state_count ? calloc(d->state_count, sizeof(usp_value *)) : NULL;
+    if (d->updates && (d->state || !d->state_count)) {
+        d->resets = d->updates + d->count;
+        return true;
     }
-    return usp_node_add(&(usp_node_spec){ .op = &usp_update_ops[USP_ROW_OPTIMIZER],
-                                          .graph = graph,
-                                          .controls = updates,
-                                          .attrs = &optimizer,
-                                          .attrs_size = sizeof optimizer });
+    free(d->updates);
+    free(d->state);
+    usp_graph_no_memory(d->graph, what);
+    return false;
+}
+
+static usp_value *finish(draft *d)
+{
+    usp_optimizer optimizer = { usp_group(d->graph, (usp_list){ d->resets, d->state_count }),
+                                d->state, d->state_count };
+    usp_value *made = NULL;
+    if (optimizer.reset) /* the node takes over the state */
+        made = usp_node_add(&(usp_node_spec){ .op = &usp_update_ops[USP_ROW_OPTIMIZER],
+                                              .graph = d->graph,
+                                              .controls = { d->updates, d->count },
+                                              .attrs = &optimizer,
+                                              .attrs_size = sizeof optimizer });
+    else
+        free(d->state);
+    free(d->updates);
+    return made;
 }
 
 usp_value *usp_sgd(usp_list variables, usp_list gradients, usp_value *rate)
@@ -110,17 +131,15 @@ usp_value *usp_sgd(usp_list variables, usp_list gradients, usp_value *rate)
     usp_graph *graph = graph_of(variables, rate);
     if (!check_arguments(graph, "sgd", variables, gradients, rate))
         return NULL;
-    usp_value **updates = calloc(variables.count, sizeof(usp_value *));
-    if (!updates)
-        return usp_graph_no_memory(graph, "sgd");
+    draft d = { graph, variables.count, .state_count = 0 };
+    if (!begin(&d, "sgd"))
+        return NULL;
     for (size_t i = 0; i < variables.count; i++) {
         parts g = parts_of(graph, gradients.items[i], false);
         usp_value *inputs[] = { usp_reference(variables.items[i]), rate, g.scale, g.values, g.ids };
-        updates[i] = usp_apply(&usp_update_ops[USP_ROW_SGD], (usp_list){ inputs, 4 + g.sparse });
+        d.updates[i] = usp_apply(&usp_update_ops[USP_ROW_SGD], (usp_list){ inputs, 4 + g.sparse });
     }
-    usp_value *optimizer = finish(graph, (usp_list){ updates, variables.count }, NULL, 0, NULL);
-    free(updates);
-    return optimizer;
+    return finish(&d);
 }
 
 /* A variable like `like`, named after it, or the int64 count of steps if that is NULL. */
@@ -153,38 +172,31 @@ usp_value *usp_adam(const char *name, usp_list variables, usp_list gradients, us
             "takes betas from 0 to below 1 and an epsilon above 0, not %g, %g and %g",
             options.beta1, options.beta2, options.epsilon);
 
-    size_t count = variables.count, state_count = 1 + 2 * count;
-    usp_value **state = calloc(state_count, sizeof(usp_value *));
-    usp_value **updates = calloc(count + state_count, sizeof(usp_value *));
-    if (!state || !updates) {
-        free(state);
-        free(updates);
-        return usp_graph_no_memory(graph, "adam");
-    }
-    usp_value **resets = updates + count;
-    state[0] = state_variable(graph, name, NULL, "step");
+    const size_t count = variables.count;
+    draft d = { graph, count, .state_count = 1 + 2 * count };
+    if (!begin(&d, "adam"))
+        return NULL;
+    d.state[0] = state_variable(graph, name, NULL, "step");
     for (size_t i = 0; i < count; i++) {
-        state[1 + 2 * i] = state_variable(graph, name, variables.items[i], "/exp_avg");
-        state[2 + 2 * i] = state_variable(graph, name, variables.items[i], "/exp_avg_sq");
+        d.state[1 + 2 * i] = state_variable(graph, name, variables.items[i], "/exp_avg");
+        d.state[2 + 2 * i] = state_variable(graph, name, variables.items[i], "/exp_avg_sq");
     }
-    for (size_t i = 0; i < state_count; i++)
-        resets[i] = usp_assign(state[i], usp_zeros_like(state[i]));
+    for (size_t i = 0; i < d.state_count; i++)
+        d.resets[i] = usp_assign(d.state[i], usp_zeros_like(d.state[i]));
 
     usp_moments moments = { options.beta1, options.beta2, options.epsilon };
-    usp_value *step = usp_assign_add(state[0], usp_scalar(graph, USP_INT64, 1));
+    usp_value *step = usp_assign_add(d.state[0], usp_scalar(graph, USP_INT64, 1));
     for (size_t i = 0; i < count; i++) {
         parts g = parts_of(graph, gradients.items[i], true);
-        usp_value *w = usp_reference(variables.items[i]), *m = usp_reference(state[1 + 2 * i]);
-        usp_value *v = usp_reference(state[2 + 2 * i]);
+        usp_value *w = usp_reference(variables.items[i]), *m = usp_reference(d.state[1 + 2 * i]);
+        usp_value *v = usp_reference(d.state[2 + 2 * i]);
         usp_value *inputs[] = { w, m, v, step, rate, g.scale, g.values, g.ids };
-        updates[i] = usp_node_add(&(usp_node_spec){ .op = &usp_update_ops[USP_ROW_ADAM],
-                                                    .inputs = { inputs, 7 + g.sparse },
-                                                    .attrs = &moments,
-                                                    .attrs_size = sizeof moments });
+        d.updates[i] = usp_node_add(&(usp_node_spec){ .op = &usp_update_ops[USP_ROW_ADAM],
+                                                      .inputs = { inputs, 7 + g.sparse },
+                                                      .attrs = &moments,
+                                                      .attrs_size = sizeof moments });
     }
-    usp_value *optimizer = finish(graph, (usp_list){ updates, count }, state, state_count, resets);
-    free(updates);
-    return optimizer;
+    return finish(&d);
 }
 
 usp_value *usp_ftrl(const char *name, usp_list variables, usp_list gradients, usp_value *rate,
@@ -205,23 +217,18 @@ usp_value *usp_ftrl(const char *name, usp_list variables, usp_list gradients, us
             "and a power of at most 0, not %g, %g, %g and %g",
             options.l1, options.l2, initial, options.power);
 
-    size_t count = variables.count, state_count = 2 * count;
-    usp_value **state = calloc(state_count, sizeof(usp_value *));
-    usp_value **updates = calloc(count + state_count, sizeof(usp_value *));
-    if (!state || !updates) {
-        free(state);
-        free(updates);
-        return usp_graph_no_memory(graph, "ftrl");
-    }
-    usp_value **resets = updates + count;
+    const size_t count = variables.count;
+    draft d = { graph, count, .state_count = 2 * count };
+    if (!begin(&d, "ftrl"))
+        return NULL;
     usp_leader leader = { options.l1, options.l2, options.power };
     for (size_t i = 0; i < count; i++) {
-        usp_value *n = state[2 * i] =
+        usp_value *n = d.state[2 * i] =
             state_variable(graph, name, variables.items[i], "/accumulator");
-        usp_value *z = state[2 * i + 1] =
+        usp_value *z = d.state[2 * i + 1] =
             state_variable(graph, name, variables.items[i], "/linear");
-        resets[2 * i] = usp_assign(n, usp_fill_like(n, initial));
-        resets[2 * i + 1] = usp_assign(z, usp_zeros_like(z));
+        d.resets[2 * i] = usp_assign(n, usp_fill_like(n, initial));
+        d.resets[2 * i + 1] = usp_assign(z, usp_zeros_like(z));
         parts g = parts_of(graph, gradients.items[i], true);
         usp_value *inputs[] = { usp_reference(variables.items[i]),
                                 usp_reference(n),
@@ -230,14 +237,12 @@ usp_value *usp_ftrl(const char *name, usp_list variables, usp_list gradients, us
                                 g.scale,
                                 g.values,
                                 g.ids };
-        updates[i] = usp_node_add(&(usp_node_spec){ .op = &usp_update_ops[USP_ROW_FTRL],
-                                                    .inputs = { inputs, 6 + g.sparse },
-                                                    .attrs = &leader,
-                                                    .attrs_size = sizeof leader });
+        d.updates[i] = usp_node_add(&(usp_node_spec){ .op = &usp_update_ops[USP_ROW_FTRL],
+                                                      .inputs = { inputs, 6 + g.sparse },
+                                                      .attrs = &leader,
+                                                      .attrs_size = sizeof leader });
     }
-    usp_value *optimizer = finish(graph, (usp_list){ updates, count }, state, state_count, resets);
-    free(updates);
-    return optimizer;
+    return finish(&d);
 }
 
 static const usp_optimizer *optimizer_of(const usp_value *value, const char *what)

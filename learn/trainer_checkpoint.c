@@ -8,6 +8,7 @@
 #include "learn/trainer.h"
 #include "src/core/error.h"
 #include "src/core/file.h"
+#include "src/core/tensor.h"
 
 enum { STREAM, MONITORS, VALIDATIONS, EXTRAS };
 
@@ -143,22 +144,13 @@ usp_status usp_trainer_restore(usp_trainer *trainer, const usp_safetensors *chec
     return st == USP_OK ? publish(trainer, weights, err) : st;
 }
 
-static bool all_finite(const usp_tensor *tensor)
-{
-    const float *values = tensor->data;
-    int finite = true;
-    for (size_t i = 0, count = usp_tensor_count(tensor); i < count; i++)
-        finite &= isfinite(values[i]) != 0;
-    return finite;
-}
-
 static usp_status write_files(usp_trainer *trainer, const usp_tensor *values,
                               usp_named_tensor *named, usp_error *err)
 {
     usp_list variables = usp_trainer_variables(trainer);
     for (size_t i = 0; i < variables.count; i++) {
         named[i] = (usp_named_tensor){ usp_value_name(variables.items[i]), values[i] };
-        if (values[i].dtype == USP_FLOAT32 && !all_finite(&values[i]))
+        if (values[i].dtype == USP_FLOAT32 && !usp_all_finite(&values[i]))
             return usp_trainer_diverged(trainer, named[i].name, err);
     }
     usp_bytes stream = { 0 }, monitors = { 0 };

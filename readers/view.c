@@ -2,13 +2,9 @@
 
 #include "readers/scan.h"
 #include "src/core/error.h"
+#include "src/core/size.h"
 
 enum { CACHE_LINE = 64, LONGEST_CHARACTER = 4, BOM_AND_CRLF = 5 };
-
-static uint64_t least(uint64_t a, uint64_t b)
-{
-    return a < b ? a : b;
-}
 
 void usp_chunk_reset(usp_chunk *chunk)
 {
@@ -47,7 +43,8 @@ void usp_view_start(usp_view *view, usp_buffer *buffer, uint64_t offset)
 void usp_view_need(usp_view *view, uint64_t end, size_t spare)
 {
     while (view->end < end && !view->ended) {
-        size_t want = (size_t)least(end - view->end, USP_BLOCK_SIZE + CACHE_LINE) + spare, got = 0;
+        size_t want = (size_t)usp_least(end - view->end, USP_BLOCK_SIZE + CACHE_LINE) + spare,
+               got = 0;
         /* The margin lets a reused buffer take the same amount at any alignment. */
         usp_status st = USP_ENOMEM;
         if (want <= view->buffer->capacity - view->buffer->size ||
@@ -67,11 +64,11 @@ static uint64_t find_end_token(usp_view *view, int64_t split, uint64_t from, uin
     const usp_flat *flat = view->flat;
     from = from < flat->begin ? flat->begin : from - from % flat->width;
     for (size_t step = USP_LOOK_AHEAD; from + flat->width <= until;
-         step = (size_t)least(step * 2, USP_BLOCK_SIZE)) {
+         step = (size_t)usp_least(step * 2, USP_BLOCK_SIZE)) {
         usp_view_need(view, from + flat->width, step);
         if (view->end < from + flat->width)
             break;
-        size_t size = (size_t)(least(until, view->end) - from);
+        size_t size = (size_t)(usp_least(until, view->end) - from);
         size_t found =
             split == USP_SPLIT_FILE ? 0 : usp_flat_find_end(flat, usp_view_at(view, from), size);
         if (found)
@@ -90,12 +87,12 @@ uint64_t usp_view_find(usp_view *view, int64_t split, uint8_t delimiter, uint64_
     while (from < until) {
         if (from >= view->end) {
             usp_view_need(view, from + 1, step);
-            step = (size_t)least(step * 2, USP_BLOCK_SIZE);
+            step = (size_t)usp_least(step * 2, USP_BLOCK_SIZE);
             if (from >= view->end)
                 break;
         }
         const uint8_t *text = usp_view_at(view, from);
-        size_t size = (size_t)(least(until, view->end) - from);
+        size_t size = (size_t)(usp_least(until, view->end) - from);
         const uint8_t *stop = split == USP_SPLIT_FILE ? NULL : memchr(text, delimiter, size);
         if (stop)
             size = (size_t)(stop - text);
@@ -196,7 +193,7 @@ static uint64_t take_delimited(usp_view *view, const usp_cut_rules *rules, usp_c
     uint64_t most = rules->max_record > rules->block_size ? rules->max_record : rules->block_size;
     if (rules->split == USP_SPLIT_PARAGRAPH)
         most += rules->block_size + BOM_AND_CRLF; /* for the blank line that ends it */
-    uint64_t give_up = limit + most + BOM_AND_CRLF, from = least(limit - 1, view->end);
+    uint64_t give_up = limit + most + BOM_AND_CRLF, from = usp_least(limit - 1, view->end);
     usp_cursor_mode mode =
         view->flat ? USP_IN_TEXT_LINE : mode_at(view, rules, cursor->offset, from);
     if (view->flat) /* with room for the end token, and between two ids */

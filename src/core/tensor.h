@@ -27,6 +27,9 @@ usp_status usp_tensor_check(const char *what, const usp_tensor *tensor, usp_erro
 /* Whether dtype, rank and shape agree. */
 bool usp_tensor_alike(const usp_tensor *a, const usp_tensor *b);
 
+/* False if it is of float32, and holds a NaN or an infinity. */
+bool usp_all_finite(const usp_tensor *tensor);
+
 /* For a tensor from usp_tensor_new(): copies in the bytes that its strings point at, so elements
  * of every dtype can be moved with memcpy and then one call to this. Does nothing to numbers.
  * Zeroed elements become empty strings. */

@@ -1,4 +1,5 @@
 #include <inttypes.h>
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -88,4 +89,14 @@ usp_shape_name usp_shape_text(usp_dtype dtype, int rank, const int64_t *shape)
     }
     memcpy(at, "]", 2);
     return name;
+}
+
+bool usp_all_finite(const usp_tensor *tensor)
+{
+    const float *values = tensor->data;
+    size_t count = tensor->dtype == USP_FLOAT32 ? usp_tensor_count(tensor) : 0;
+    int finite = true;
+    for (size_t i = 0; i < count; i++)
+        finite &= isfinite(values[i]) != 0;
+    return finite;
 }
