@@ -4,7 +4,6 @@
 
 #include <cblas.h>
 #include <string.h>
-#include <strings.h>
 
 #include "ops/family.h"
 #include "ops/panels.h"
@@ -16,8 +15,6 @@
 #define WORTH_SHARING_IN_A_LOOP 5e5 /* where the threads are awake, and have nothing to pack */
 #define SIDE_STEP 8
 #define LEAST_SIDE 16 /* that is worth packing into panels */
-
-static bool blas_is_wider; /* it uses AVX-512 */
 
 typedef struct tiling {
     const usp_product *product;
@@ -71,7 +68,7 @@ static void multiply_tile(void *context, size_t tile)
 static bool uses_panels(const usp_product *p)
 {
     return p->dtype == USP_FLOAT32 && p->m >= LEAST_SIDE && p->n >= LEAST_SIDE &&
-           p->k >= LEAST_SIDE && usp_cpu_fma() && !blas_is_wider;
+           p->k >= LEAST_SIDE && usp_cpu_fma();
 }
 
 size_t usp_gemm_threads(const usp_pool *pool, const usp_product *product)
@@ -115,7 +112,8 @@ void usp_gemm(usp_pool *pool, const usp_product *product, void *room)
     }
 #if USP_HAVE_AVX2
     if (uses_panels(product)) {
-        usp_panels_multiply(pool, product, room);
+        usp_panels_multiply(pool, product, usp_cpu_avx512() ? usp_patches_avx512 : usp_patches_avx2,
+                            room);
         return;
     }
 #else
@@ -133,9 +131,6 @@ void usp_gemm(usp_pool *pool, const usp_product *product, void *room)
 
 static void set_up_blas(void)
 {
-    static const char *const wide[] = { "SkylakeX", "Cooperlake", "SapphireRapids" };
-    for (size_t i = 0; i < sizeof wide / sizeof *wide; i++)
-        blas_is_wider |= strcasecmp(openblas_get_corename(), wide[i]) == 0;
     openblas_set_num_threads(1);
 }
 

@@ -24,6 +24,7 @@ libgraph_la_SOURCES += \
 	ops/gemm.c ops/gemm.h \
 	ops/matmul.c \
 	ops/panels.c ops/panels.h \
+	ops/patch.h ops/patch_avx2.c ops/patch_avx512.c \
 	ops/stream.c \
 	ops/variable.c \
 	ops/wide.c ops/wide.h
@@ -90,9 +91,10 @@ $(libgraph_la_OBJECTS): generated/example.pb-c.h
 
 pkginclude_HEADERS += include/unspool/nn.h
 libgraph_la_SOURCES += \
+	ops/nn/avx512.c \
 	ops/nn/cross_entropy.c \
 	ops/nn/float32.c ops/nn/float64.c ops/nn/fma.c \
-	ops/nn/formulas.h ops/nn/kernels.h ops/nn/plain.h \
+	ops/nn/formulas.h ops/nn/kernels.h ops/nn/plain.h ops/nn/vector.h \
 	ops/nn/recurrent.c \
 	ops/nn/segment.c ops/nn/segment.h
 

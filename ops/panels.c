@@ -12,9 +12,6 @@
 #define INLINE USP_FMA static inline __attribute__((always_inline))
 
 #define LANES 8
-#define LINE 16          /* floats in a cache line */
-#define SLIVER 6         /* rows, whose sums fill 12 of the 16 registers */
-#define SHORT_SLIVER 4   /* two of which end the rows better than one of 6 and one of 2 */
 #define BAND 48          /* rows of a transposed a that are packed at once: whole cache lines */
 #define MOST_COLUMNS 256 /* of a block of b */
 #define TILE_ROWS 768    /* for which packing b again costs little */
@@ -22,7 +19,7 @@
 #define TILES_A_THREAD 16
 
 /* An odd number of lines, so that rows use different cache sets. */
-#define A_STRIDE (USP_PANEL_DEPTH + LINE)
+#define A_STRIDE (USP_PANEL_DEPTH + USP_LINE)
 
 _Static_assert(sizeof(float) * A_STRIDE * (MOST_COLUMNS + BAND) <= USP_PANELS_ROOM, "room");
 
@@ -73,7 +70,7 @@ INLINE void pack_columns(float *to, const float *from, size_t depth, size_t widt
         for (; j + LANES <= width && k + 4 <= depth; k += 4) {
             const float *rows = from + j * stride + k;
             if (more) { /* two of the next panel's rows in turn */
-                const float *next = rows + (USP_PANEL + k % LINE / 2) * stride;
+                const float *next = rows + (USP_PANEL + k % USP_LINE / 2) * stride;
                 __builtin_prefetch(next);
                 __builtin_prefetch(next + stride);
             }
@@ -107,71 +104,10 @@ USP_FMA void usp_panels_pack(void *panels, const void *from, size_t depth, size_
         pack_columns(panels, from, depth, width, j_stride);
 }
 
-/* c = a b + addend, for a sliver and a panel. */
-typedef struct patch {
-    const float *a, *b, *addend;
-    float *c;
-    size_t depth, a_stride, addend_stride, c_stride;
-} patch;
-
-/* The last four are constants wherever this is inlined, so the sums stay in registers. */
-INLINE void multiply_patch(const patch *p, size_t row_stride, size_t k_stride, size_t vectors,
-                           size_t rows)
-{
-    __m256 sum[SLIVER][2] = { 0 };
-    const float *a = p->a, *b = p->b, *addend = p->addend;
-    float *c = p->c;
-    const size_t addend_stride = p->addend_stride, c_stride = p->c_stride;
-#pragma GCC unroll 6
-    for (size_t r = 0; r < rows; r++)
-        __builtin_prefetch(c + r * c_stride + vectors * LANES - 1);
-#pragma GCC unroll 4
-    for (size_t k = p->depth; k > 0; k--, a += k_stride, b += USP_PANEL) {
-        __m256 low = _mm256_load_ps(b), high = _mm256_load_ps(b + LANES);
-#pragma GCC unroll 6
-        for (size_t r = 0; r < rows; r++) {
-            __m256 x = _mm256_set1_ps(a[r * row_stride]);
-            sum[r][0] = _mm256_fmadd_ps(x, low, sum[r][0]);
-            sum[r][1] = _mm256_fmadd_ps(x, high, sum[r][1]);
-        }
-    }
-#pragma GCC unroll 6
-    for (size_t r = 0; r < rows; r++, c += c_stride, addend += addend_stride) {
-        _mm256_storeu_ps(c, sum[r][0] + _mm256_loadu_ps(addend));
-        if (vectors == 2)
-            _mm256_storeu_ps(c + LANES, sum[r][1] + _mm256_loadu_ps(addend + LANES));
-    }
-}
-
-INLINE void whole_patch(const patch *p, bool transposed, size_t columns)
-{
-    if (columns > LANES)
-        multiply_patch(p, transposed ? 1 : p->a_stride, transposed ? SLIVER : 1, 2, SLIVER);
-    else
-        multiply_patch(p, transposed ? 1 : p->a_stride, transposed ? SLIVER : 1, 1, SLIVER);
-}
-
-USP_FMA __attribute__((noinline)) static void edge_patch(patch p, bool transposed, size_t rows,
-                                                         size_t columns)
-{
-    float sums[SLIVER][USP_PANEL] = { 0 };
-    whole_patch(&(patch){ p.a, p.b, *sums, *sums, p.depth, p.a_stride, USP_PANEL, USP_PANEL },
-                transposed, columns);
-    for (size_t r = 0; r < rows; r++)
-        for (size_t j = 0; j < columns; j++)
-            p.c[r * p.c_stride + j] = sums[r][j] + p.addend[r * p.addend_stride + j];
-}
-
-/* A part of a, as it is stored. */
-typedef struct area {
-    const float *from;
-    size_t runs, length, stride;
-} area;
-
 /* A run is a row, which gets A_STRIDE floats. */
-INLINE void pack_sliver(float *to, area a)
+INLINE void pack_sliver(float *to, usp_area a)
 {
-    for (size_t r = 0; r < SLIVER; r++)
+    for (size_t r = 0; r < USP_SLIVER; r++)
         for (size_t k = 0; k < a.length; k += LANES)
             _mm256_store_ps(to + r * A_STRIDE + k,
                             r < a.runs ? load_up_to(a.from + r * a.stride, k, a.length)
@@ -179,34 +115,24 @@ INLINE void pack_sliver(float *to, area a)
 }
 
 /* A run is a column. Each store's last two floats are written over by the next column's. */
-INLINE void pack_band(float *to, area a)
+INLINE void pack_band(float *to, usp_area a)
 {
-    for (size_t k = 0; k < a.runs; k++, to += SLIVER) {
+    for (size_t k = 0; k < a.runs; k++, to += USP_SLIVER) {
         const float *from = a.from + k * a.stride;
         if (a.length == BAND && k + 1 < a.runs) { /* so there is more to read past the end */
 #pragma GCC unroll 8
-            for (size_t r = 0; r < BAND; r += SLIVER)
+            for (size_t r = 0; r < BAND; r += USP_SLIVER)
                 _mm256_storeu_ps(to + r * A_STRIDE, _mm256_loadu_ps(from + r));
         } else {
-            for (size_t r = 0; r < a.length; r += SLIVER)
+            for (size_t r = 0; r < a.length; r += USP_SLIVER)
                 _mm256_storeu_ps(to + r * A_STRIDE, load_up_to(from, r, a.length));
         }
     }
 }
 
-/* Asks for the next `runs` of an area. */
-INLINE void fetch(area *a, size_t runs)
-{
-    for (; runs && a->runs; runs--) {
-        for (size_t at = 0; at < a->length; at += LINE)
-            __builtin_prefetch(a->from + at, 0, 2);
-        __builtin_prefetch(a->from + a->length - 1, 0, 2);
-        a->from += --a->runs ? a->stride : 0;
-    }
-}
-
 typedef struct tiling {
     const usp_product *product;
+    usp_patches *patches;
     size_t depth;        /* of a block of b */
     size_t down, across; /* tiles */
     char *room;
@@ -222,64 +148,53 @@ typedef struct block {
 static inline size_t band_size(const block *b, size_t row, bool transposed)
 {
     size_t left = b->end_row - row;
-    return least(left, transposed                         ? BAND
-                       : left == (size_t)2 * SHORT_SLIVER ? SHORT_SLIVER
-                                                          : SLIVER);
+    return least(left, transposed                             ? BAND
+                       : left == (size_t)2 * USP_SHORT_SLIVER ? USP_SHORT_SLIVER
+                                                              : USP_SLIVER);
 }
 
-INLINE area area_at(const usp_product *p, const block *b, size_t row, bool transposed)
+INLINE usp_area area_at(const usp_product *p, const block *b, size_t row, bool transposed)
 {
     const float *a = p->a;
     if (row >= b->end_row)
-        return (area){ 0 };
+        return (usp_area){ 0 };
     if (transposed)
-        return (area){ a + b->k * p->m + row, b->depth, band_size(b, row, true), p->m };
-    return (area){ a + row * p->k + b->k, band_size(b, row, false), b->depth, p->k };
+        return (usp_area){ a + b->k * p->m + row, b->depth, band_size(b, row, true), p->m };
+    return (usp_area){ a + row * p->k + b->k, band_size(b, row, false), b->depth, p->k };
 }
 
 /* A whole sliver is read where it is. */
-INLINE void multiply_band(const usp_product *p, const block *b, size_t row, float *left,
+INLINE void multiply_band(const tiling *t, const block *b, size_t row, float *left,
                           const float *right, bool transposed)
 {
     static const float zeros[MOST_COLUMNS];
+    const usp_product *p = t->product;
     const float *bias = p->bias ? (const float *)p->bias + b->column : zeros;
     const size_t end = row + band_size(b, row, transposed), width = b->columns;
-    area now = area_at(p, b, row, transposed), next = area_at(p, b, end, transposed);
-    size_t runs = parts(next.runs, parts(end - row, SLIVER) * parts(width, USP_PANEL));
-    patch one = { .a = left,
-                  .depth = b->depth,
-                  .a_stride = A_STRIDE,
-                  .addend_stride = b->k ? p->n : 0,
-                  .c_stride = p->n };
+    usp_area now = area_at(p, b, row, transposed), next = area_at(p, b, end, transposed);
+    usp_patch one = { .a = left,
+                      .depth = b->depth,
+                      .a_stride = A_STRIDE,
+                      .addend_stride = b->k ? p->n : 0,
+                      .c_stride = p->n,
+                      .transposed = transposed,
+                      .slivers = parts(end - row, USP_SLIVER) };
     if (transposed) {
         pack_band(left, now);
-    } else if (now.runs < SLIVER) {
+    } else if (now.runs < USP_SLIVER) {
         pack_sliver(left, now);
     } else {
         one.a = now.from;
         one.a_stride = now.stride;
     }
 
-    for (; row < end; row += SLIVER) {
+    for (; row < end; row += USP_SLIVER) {
         one.b = right;
         one.c = (float *)p->c + row * p->n + b->column;
         one.addend = b->k ? one.c : bias;
-        for (size_t j = 0;; j += USP_PANEL) {
-            size_t rows = least(SLIVER, end - row), columns = least(USP_PANEL, width - j);
-            fetch(&next, runs);
-            if (rows == SLIVER && columns % LANES == 0)
-                whole_patch(&one, transposed, columns);
-            else if (rows == SHORT_SLIVER && columns == USP_PANEL && !transposed)
-                multiply_patch(&one, one.a_stride, 1, 2, SHORT_SLIVER);
-            else
-                edge_patch(one, transposed, rows, columns);
-            if (j + columns == width)
-                break;
-            one.b += one.depth * USP_PANEL;
-            one.c += USP_PANEL;
-            one.addend += USP_PANEL;
-        }
-        one.a += transposed ? SLIVER * A_STRIDE : 0;
+        t->patches(&one, least(USP_SLIVER, end - row), width, &next);
+        one.slivers--;
+        one.a += transposed ? USP_SLIVER * A_STRIDE : 0;
     }
 }
 
@@ -309,14 +224,15 @@ void usp_panels_pack_all(const usp_product *product, float *packed_b)
     }
 }
 
-USP_FMA static void multiply_block(const usp_product *p, const block *b, float *room)
+USP_FMA static void multiply_block(const tiling *t, const block *b, float *room)
 {
+    const usp_product *p = t->product;
     const float *right = p->packed_b ? (const float *)p->packed_b + packed_place(p, b)
                                      : pack_block(p, b, room + (size_t)BAND * A_STRIDE);
     for (size_t row = b->row; p->transpose_a && row < b->end_row; row += BAND)
-        multiply_band(p, b, row, room, right, true);
+        multiply_band(t, b, row, room, right, true);
     for (size_t row = b->row; !p->transpose_a && row < b->end_row; row += band_size(b, row, false))
-        multiply_band(p, b, row, room, right, false);
+        multiply_band(t, b, row, room, right, false);
 }
 
 /* Where part `i` of `count` nearly equal ones starts, at a multiple of `step`. */
@@ -331,21 +247,23 @@ static void take_tiles(void *context, size_t worker)
     const usp_product *p = t->product;
     for (size_t tile; (tile = t->next++) < t->down * t->across;) {
         size_t i = tile / t->across, j = tile % t->across;
-        block b = { .row = cut(p->m, SLIVER, i, t->down),
-                    .end_row = cut(p->m, SLIVER, i + 1, t->down),
+        block b = { .row = cut(p->m, USP_SLIVER, i, t->down),
+                    .end_row = cut(p->m, USP_SLIVER, i + 1, t->down),
                     .column = cut(p->n, USP_PANEL, j, t->across) };
         b.columns = cut(p->n, USP_PANEL, j + 1, t->across) - b.column;
         for (; b.k < p->k; b.k += b.depth) {
             b.depth = least(t->depth, p->k - b.k);
-            multiply_block(p, &b, (float *)(t->room + worker * USP_PANELS_ROOM));
+            multiply_block(t, &b, (float *)(t->room + worker * USP_PANELS_ROOM));
         }
     }
 }
 
-void usp_panels_multiply(usp_pool *pool, const usp_product *product, void *room)
+void usp_panels_multiply(usp_pool *pool, const usp_product *product, usp_patches *patches,
+                         void *room)
 {
     size_t threads = usp_gemm_threads(pool, product), m = product->m;
     tiling t = { .product = product,
+                 .patches = patches,
                  .depth = stretch_of(product),
                  .across = parts(product->n, MOST_COLUMNS),
                  .room = room };
@@ -356,7 +274,7 @@ void usp_panels_multiply(usp_pool *pool, const usp_product *product, void *room)
     t.down = least(parts(m, TILE_ROWS), parts(threads * TILES_A_THREAD, t.across));
     while (t.down * t.across % threads && t.down * t.across < threads * TILES_A_THREAD / 2)
         t.down++;
-    t.down = least(t.down, parts(m, SLIVER));
+    t.down = least(t.down, parts(m, USP_SLIVER));
     usp_pool_for(pool, least(threads, t.down * t.across), take_tiles, &t);
 }
 #endif

@@ -1,9 +1,10 @@
-/* Float32 products for AVX2 with FMA, on a right-hand matrix that is packed into panels. Call these
+/* Float32 products on a right-hand matrix that is packed into panels. Call these
  * only if usp_cpu_fma(). */
 #ifndef USP_OPS_PANELS_H
 #define USP_OPS_PANELS_H
 
 #include "ops/gemm.h"
+#include "ops/patch.h"
 
 /* A packed matrix [depth, width] is panels of this many columns, each [depth, USP_PANEL]. The last
  * is filled up with zeros. */
@@ -24,6 +25,7 @@ void usp_panels_pack_all(const usp_product *product, float *packed_b);
 
 /* As usp_gemm(), for sizes above 0. An element's bits depend on its own operands and on k alone, so
  * the tiles can suit the number of threads. */
-void usp_panels_multiply(usp_pool *pool, const usp_product *product, void *room);
+void usp_panels_multiply(usp_pool *pool, const usp_product *product, usp_patches *patches,
+                         void *room);
 
 #endif

@@ -116,12 +116,14 @@ TARGET static usp_softmax_scale softmax_scale(const void *logits, size_t count)
 
     double sum = 0;
     for (size_t j = 0; j < count;) {
-        vec part = splat(0); /* of so few terms that its roundings do not pile up */
-        for (int terms = 0; terms < 16 && j < count; terms++, j += LANES) {
+        vec parts[SUM_VECTORS] = { 0 }; /* of so few terms that their roundings do not pile up */
+        for (int terms = 0; terms < 16 && j < count; terms++) {
             usp_prefetch_to_write(x + j, count * sizeof *x); /* the next row */
-            part += exp_of(load(x + j, count - j) - max);
+#pragma GCC unroll 2
+            for (int i = 0; i < SUM_VECTORS && j < count; i++, j += LANES)
+                parts[i] += exp_of(load(x + j, count - j) - max);
         }
-        sum += sum_of_lanes(part);
+        sum += sum_of_lanes(parts);
     }
     return (usp_softmax_scale){ max, sum };
 }

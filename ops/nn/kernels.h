@@ -57,13 +57,14 @@ typedef struct usp_nn_kernels {
     void (*scaled_exp)(void *y, const void *x, size_t count, double max, double factor);
 } usp_nn_kernels;
 
-extern const usp_nn_kernels usp_nn_float32, usp_nn_float64, usp_nn_float32_fma;
+extern const usp_nn_kernels usp_nn_float32, usp_nn_float64, usp_nn_float32_fma,
+    usp_nn_float32_avx512;
 
 static inline const usp_nn_kernels *usp_nn_kernels_for(usp_dtype dtype)
 {
 #if USP_HAVE_AVX2
     if (dtype == USP_FLOAT32 && usp_cpu_fma())
-        return &usp_nn_float32_fma;
+        return usp_cpu_avx512() ? &usp_nn_float32_avx512 : &usp_nn_float32_fma;
 #endif
     return dtype == USP_FLOAT32 ? &usp_nn_float32 : &usp_nn_float64;
 }

@@ -22,7 +22,8 @@ static void store(real *to, size_t left, vec x)
 
 #define splat(x) ((real)(x))
 #define largest_lane(x) (x)
-#define sum_of_lanes(x) (x)
+#define SUM_VECTORS 1
+#define sum_of_lanes(parts) (*(parts))
 #define exp_of exp
 #define tanh_of tanh
 

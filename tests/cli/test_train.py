@@ -1,3 +1,4 @@
+import os
 import random
 import re
 import signal
@@ -79,10 +80,12 @@ def test_sigkill_at_any_moment_changes_no_bit(start, flags):
         assert re.search("stopped early.*: ", rest)[0] in whole
 
 
-def test_threads_change_no_bit_of_a_model_that_is_large_enough_to_share():
+def test_threads_and_avx512_change_no_bit_of_a_model_that_is_large_enough_to_share(monkeypatch):
     job = ["a.txt", "--hidden", 96, "--batch-size", 16, "--unroll", 16, "--steps", 2, "--pack"]
     for threads in (1, 2, 5):
         train(*job, "--threads", threads, folder=threads)
+        if threads == 2 and "UNSPOOL_CPU" not in os.environ:
+            monkeypatch.setenv("UNSPOOL_CPU", "avx2")
     assert model_bytes("1") == model_bytes("2") == model_bytes("5")
 
 

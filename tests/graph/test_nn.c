@@ -257,7 +257,7 @@ static void an_empty_segment_has_zero_gradients(void **state)
 static void the_step_product_matches_its_twin(void **state)
 {
     (void)state;
-    enum { DEPTH = 300, PANELS = 2, ROWS = 14, STRIDE = 304 };
+    enum { DEPTH = 520, PANELS = 3, ROWS = 14, STRIDE = 528 };
     static float a[ROWS * STRIDE], b[PANELS * DEPTH * USP_PANEL], c[2][ROWS * STRIDE];
     static const size_t rows[] = { 13, 0, 2, 3, 5, 4, 6, 7, 9, 8, 10, 11, 12 };
     /* Small integers, whose sums are exact with or without FMA. */
@@ -307,6 +307,47 @@ static void exp_sigmoid_and_tanh_are_within_3_ulp(void **state)
         }
     }
 }
+
+#if USP_HAVE_AVX2
+enum { WIDEST = 300, LONG_ROW = 4 * WIDEST, STEP_ROWS = 9 };
+
+/* Every kernel in turn, each on what the last has left. */
+static void run_kernels(const usp_nn_kernels *k, float (*x)[LONG_ROW], size_t n,
+                        const float *packed)
+{
+    static const size_t rows[STEP_ROWS] = { 8, 0, 1, 2, 3, 4, 5, 6, 7 };
+    k->multiply(&(usp_step_product){ x[0], packed, x[0] + WIDEST, n, 3, LONG_ROW, rows,
+                                     n % STEP_ROWS + 1 });
+    k->lstm(&(usp_cell_step){ n, x[0], x[1], x[2], x[3], x[4], x[5] });
+    k->lstm_back(&(usp_cell_step_back){ n, x[0], x[3], x[4], x[6], x[7], x[8], x[9] });
+    k->gru(&(usp_cell_step){ n, x[10], x[8], x[2], x[11], x[4], NULL });
+    k->gru_back(&(usp_cell_step_back){ n, x[10], x[11], x[5], x[7], NULL, x[12], x[13] });
+    k->add(x[1], x[13], n);
+    usp_softmax_scale scale = k->softmax_scale(x[2], 3 * n);
+    memcpy(x[14], &scale, sizeof scale);
+    k->scaled_exp(x[15], x[2], 3 * n, scale.max, 1 / scale.sum);
+    k->sigmoid(n, x[16], x[17]);
+    k->tanh(n, x[16], x[16]);
+}
+
+static void avx512_gives_the_bits_of_avx2(void **state)
+{
+    (void)state;
+    static const float odd[] = { -0.0F, INFINITY, -INFINITY, NAN, FLT_MAX, -87, -87.1F, 1e-40F };
+    static float x[2][18][LONG_ROW], packed[3 * WIDEST * USP_PANEL];
+    for (size_t i = 0; i < sizeof packed / sizeof *packed; i++)
+        packed[i] = (float)draw(0.3);
+    for (size_t n = 1; usp_cpu_avx512() && n <= WIDEST; n += 1 + n / 5) {
+        for (size_t i = 0; i < sizeof *x / sizeof(float); i++)
+            x[0][i / LONG_ROW][i % LONG_ROW] = (float)draw(5.1);
+        memcpy(x[0][16], odd, sizeof odd);
+        memcpy(x[1], x[0], sizeof *x);
+        run_kernels(&usp_nn_float32_fma, x[0], n, packed);
+        run_kernels(&usp_nn_float32_avx512, x[1], n, packed);
+        assert_memory_equal(x[0], x[1], sizeof *x);
+    }
+}
+#endif
 
 /* ---- Odd and bad input ---- */
 
@@ -390,6 +431,9 @@ int main(void)
         graph_test(an_empty_segment_has_zero_gradients),
         cmocka_unit_test(the_step_product_matches_its_twin),
         cmocka_unit_test(exp_sigmoid_and_tanh_are_within_3_ulp),
+#if USP_HAVE_AVX2
+        cmocka_unit_test(avx512_gives_the_bits_of_avx2),
+#endif
         graph_test(cross_entropy_takes_odd_logits_and_refuses_bad_targets),
         graph_test(a_layer_names_both_sides_of_a_mismatch),
     };

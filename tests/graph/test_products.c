@@ -68,7 +68,13 @@ static void check_panels(usp_pool *pool, size_t m, size_t n, size_t k, int varia
     p.packed_b = packed;
     void *room = aligned_alloc(64, usp_gemm_threads(pool, &p) * USP_PANELS_ROOM);
     assert_non_null(room);
-    usp_panels_multiply(pool, &p, room);
+    usp_panels_multiply(pool, &p, usp_patches_avx2, room);
+    if (usp_cpu_avx512()) {
+        p.c = random_floats(m * n);
+        usp_panels_multiply(pool, &p, usp_patches_avx512, room);
+        assert_memory_equal(p.c, c, m * n * sizeof *c);
+        free(p.c);
+    }
     for (size_t i = 0; i<m * n; i += m * n * k> 1000000 ? 11 : 1)
         if (c[i] != plain_element(&p, i / n, i % n))
             fail_msg("element %zu of %zu x %zu x %zu, variant %d", i, m, n, k, variant);
@@ -86,7 +92,7 @@ static void the_packed_product_has_the_bits_of_a_plain_loop(void **state)
     static const size_t sizes[][3] = { { 1, 1, 1 },     { 6, 16, 3 },     { 48, 8, 256 },
                                        { 7, 17, 257 },  { 96, 24, 19 },   { 53, 39, 515 },
                                        { 13, 530, 20 }, { 811, 263, 21 }, { 32, 257, 300 },
-                                       { 10, 48, 17 } };
+                                       { 10, 48, 17 },  { 9, 103, 70 } };
     usp_pool *pool = NULL;
     assert_ok(usp_pool_new(1, &pool, &test_err));
     for (int threads = 1; usp_cpu_fma() && threads <= 3; threads += 2) {
