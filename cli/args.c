@@ -197,18 +197,17 @@ usp_status args_apply_options(const cli_args *args, usp_options *options, usp_er
     return st;
 }
 
-static void print_flag(const cli_flag *flag)
+static void print_flag(const cli_flag *flag, bool of_stream, void *context)
 {
-    char head[128], letter[8] = "", text[512];
+    (void)of_stream;
+    (void)context;
+    const char *text = flag->help;
+    char head[128], letter[8] = "";
     if (flag->letter)
         (void)snprintf(letter, sizeof letter, "-%c, ", flag->letter);
     int column = snprintf(head, sizeof head, "  %s--%s%s%s", letter, flag->name,
                           flag->argument ? " " : "", flag->argument ? flag->argument : "");
     output_printf("%s", head);
-    if (flag->argument && flag->fallback && *flag->fallback)
-        (void)snprintf(text, sizeof text, "%s (default: %s)", flag->help, flag->fallback);
-    else
-        (void)snprintf(text, sizeof text, "%s", flag->help);
 
     for (const char *word = text; *word; word += strspn(word, " ")) {
         bool is_default = strncmp(word, "(default:", strlen("(default:")) == 0;
@@ -225,13 +224,21 @@ static void print_flag(const cli_flag *flag)
     output_printf("\n");
 }
 
-void args_print_help(const cli_command *command)
+static void visit_flag(cli_flag flag, bool of_stream, args_visitor *visit, void *context)
 {
-    output_printf("Usage: unspool %s %s\n\n%s\n\nFlags:\n", command->name, command->usage,
-                  command->description);
+    char text[1024];
+    if (flag.argument && flag.fallback && *flag.fallback) {
+        (void)snprintf(text, sizeof text, "%s (default: %s)", flag.help, flag.fallback);
+        flag.help = text;
+    }
+    visit(&flag, of_stream, context);
+}
+
+void args_each_flag(const cli_command *command, args_visitor *visit, void *context)
+{
     cli_flag flag;
     for (size_t i = 0; flag_at(command, i, &flag); i++)
-        print_flag(&flag);
+        visit_flag(flag, false, visit, context);
 
     usp_options defaults;
     usp_options_init(&defaults, sizeof defaults);
@@ -242,9 +249,18 @@ void args_print_help(const cli_command *command)
         char value[MAX_NAME], shown[4 * MAX_NAME];
         usp_options_get(&defaults, option->name, value, sizeof value);
         usp_escape(value, strlen(value), shown, sizeof shown);
-        print_flag(&(cli_flag){ option->name, 0, option->argument,
-                                command->other_defaults ? NULL : shown, option->help });
+        flag = (cli_flag){ option->name, 0, option->argument,
+                           command->other_defaults ? NULL : shown, option->help };
+        visit_flag(flag, true, visit, context);
     }
-    print_flag(&(cli_flag){ .name = "help", .letter = 'h', .help = "show this help" });
+    flag = (cli_flag){ .name = "help", .letter = 'h', .help = "show this help" };
+    visit_flag(flag, false, visit, context);
+}
+
+void args_print_help(const cli_command *command)
+{
+    output_printf("Usage: unspool %s %s\n\n%s\n\nFlags:\n", command->name, command->usage,
+                  command->description);
+    args_each_flag(command, print_flag, NULL);
     output_printf("\nExample:\n  %s\n", command->example);
 }

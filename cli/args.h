@@ -17,6 +17,11 @@ usp_status args_number(const cli_args *args, size_t flag, double *number, usp_er
 /* Sets the stream options that were typed, and leaves the others. */
 usp_status args_apply_options(const cli_args *args, usp_options *options, usp_error *err);
 
+/* Visits every flag that the command takes, in the order of its help. The flag lasts for the call,
+ * and its `help` ends with its default. */
+typedef void args_visitor(const cli_flag *flag, bool of_stream, void *context);
+void args_each_flag(const cli_command *command, args_visitor *visit, void *context);
+
 void args_print_help(const cli_command *command);
 
 /* For cli_command.takes. */

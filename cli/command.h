@@ -33,6 +33,7 @@ typedef struct cli_command {
     const char *usage;
     const char *description;
     const char *example;
+    const char *subcommand; /* a word that may come before the files, or NULL */
     cli_flag flags[CLI_MAX_FLAGS];
     bool (*more_flags)(size_t index, cli_flag *flag); /* may be NULL; false past the last */
     bool (*takes)(const char *option); /* which stream options apply; NULL for none */
@@ -50,6 +51,10 @@ extern const cli_command cli_check;
 extern const cli_command cli_encode;
 extern const cli_command cli_train, cli_eval, cli_sample;
 
+/* All of them, in the order of the help, and then NULL. */
+extern const cli_command *const cli_commands[];
+
+#define CLI_PURPOSE "large text files into unrolled batches for recurrent models"
 #define CLI_TRAIN_SUMMARY "train a recurrent language model, and resume exactly"
 #define CLI_EVAL_SUMMARY "measure a model's perplexity on text"
 #define CLI_SAMPLE_SUMMARY "write text with a model"

@@ -11,15 +11,11 @@
 
 enum { EXIT_DONE, EXIT_FAILED, EXIT_USAGE };
 
-static const cli_command *const commands[] = { &cli_batch,  &cli_peek,   &cli_check, &cli_vocab,
-                                               &cli_encode, &cli_cat,    &cli_state, &cli_train,
-                                               &cli_eval,   &cli_sample, NULL };
-
 #define COMMAND_NAMES "batch, peek, check, vocab, encode, cat, state, train, eval or sample"
 
 static const cli_command *find_command(const char *name)
 {
-    const cli_command *const *command = commands;
+    const cli_command *const *command = cli_commands;
     while (*command && strcmp((*command)->name, name) != 0)
         command++;
     return *command;
@@ -28,9 +24,9 @@ static const cli_command *find_command(const char *name)
 static void print_help(void)
 {
     output_printf("Usage: unspool COMMAND [ARGUMENTS]\n\n"
-                  "Streams large text files into unrolled batches for recurrent models.\n\n"
+                  "Streams " CLI_PURPOSE ".\n\n"
                   "Commands:\n");
-    for (const cli_command *const *command = commands; *command; command++)
+    for (const cli_command *const *command = cli_commands; *command; command++)
         output_printf("  %-8s%s\n", (*command)->name, (*command)->summary);
     output_printf("\n'unspool COMMAND --help' lists a command's flags, and 'unspool --version'\n"
                   "shows the version. Exit status: 0 done, 1 failed, 2 wrong usage, 128 + n after\n"

@@ -250,6 +250,7 @@ const cli_command cli_state = {
 "merge joins the checkpoints of all ranks of a sharded job into one, from which\n"
 "any number of ranks that divides --shards can resume.",
     .example = "unspool state job.state",
+    .subcommand = "merge",
     .flags = { [FLAG_ALL] = { "all", 0, NULL, NULL, "list every file and row, not just ten" },
 [FLAG_OUTPUT] = { "output", 'o', "FILE", NULL, "where merge writes" }, },
     .run = run,

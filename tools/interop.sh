@@ -3,7 +3,7 @@
 
 # From 1.0, tokenizers cannot train.
 interop_packages=(pytest pytest-timeout 'torchdata>=0.11' 'jax>=0.4.30' 'tokenizers>=0.20,<1'
-    'setuptools>=70.1')
+    safetensors 'setuptools>=70.1')
 
 # A virtual environment that also sees PyTorch's packages, so that nothing is installed among them.
 need_interop_python() {

@@ -50,7 +50,7 @@ run_tests() {
 
 dev_test() {
     need_packages "${test_packages[@]}" "${extension_packages[@]:?}" g++ binutils python3-pip \
-        python3-setuptools python3-venv python3-wheel
+        python3-setuptools python3-venv python3-wheel man-db zsh fish
     build_in build "test-programs python-package"
     unset UNSPOOL_CPU
     run_tests native build tests
