@@ -10,7 +10,7 @@ AM_PROG_AR
 AC_SYS_LARGEFILE
 LT_INIT([disable-static])
 
-PKG_CHECK_MODULES([STREAM], [zlib libisal liblz4 libzstd >= 1.4 libxxhash >= 0.8 libutf8proc jansson libpcre2-8])
+PKG_CHECK_MODULES([STREAM], [zlib liblz4 libzstd >= 1.4 libxxhash >= 0.8 libutf8proc jansson libpcre2-8])
 PKG_CHECK_MODULES([BLAS], [openblas])
 dnl OpenBLAS can be built without LAPACK.
 other_LIBS=$LIBS
@@ -19,7 +19,16 @@ AC_CHECK_FUNC([dpotrf_], [], [AC_MSG_ERROR([OpenBLAS lacks dpotrf: it must be bu
 LIBS=$other_LIBS
 dnl As system headers, so that our warnings and lint do not apply to them.
 BLAS_CFLAGS=$(echo " $BLAS_CFLAGS" | sed 's/ -I/ -isystem /g')
-PKG_CHECK_MODULES([EVENT], [libprotobuf-c >= 1.3 libisal])
+PKG_CHECK_MODULES([EVENT], [libprotobuf-c >= 1.3])
+AC_ARG_WITH([isal],
+    [AS_HELP_STRING([--without-isal], [do not use ISA-L for gzip and checksums, even if it is found])])
+AS_IF([test "$with_isal" != no],
+    [PKG_CHECK_MODULES([ISAL], [libisal >= 2.30],
+        [STREAM_CFLAGS="$STREAM_CFLAGS $ISAL_CFLAGS -DUSP_HAVE_ISAL"
+         STREAM_LIBS="$STREAM_LIBS $ISAL_LIBS"
+         EVENT_LIBS="$EVENT_LIBS $ISAL_LIBS"],
+        [AS_IF([test "$with_isal" = yes], [AC_MSG_ERROR([--with-isal: $ISAL_PKG_ERRORS])])
+         AC_MSG_WARN([ISA-L was not found: gzip files will be read by zlib, which is slower])])])
 AC_ARG_VAR([PROTOC_C], [protobuf-c's compiler])
 AC_CHECK_PROG([PROTOC_C], [protoc-c], [protoc-c])
 AS_IF([test -z "$PROTOC_C"], [AC_MSG_ERROR([protoc-c, protobuf-c's compiler, was not found])])

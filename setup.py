@@ -36,14 +36,13 @@ def listed(*variables: str) -> list[str]:
     return files
 
 
-def pkg_config(option: str) -> list[str]:
-    modules = configured(r"PKG_CHECK_MODULES\(\[STREAM\], \[([^]]*)\]")
+def pkg_config(option: str, modules: str, needed: bool = True) -> list[str]:
     command = [os.environ.get("PKG_CONFIG", "pkg-config"), "--print-errors", option, modules]
     try:
         result = subprocess.run(command, capture_output=True, text=True, check=False)
     except OSError as error:
         sys.exit(f"unspool cannot run {command[0]}: {error.strerror}\n{HELP}")
-    if result.returncode:
+    if result.returncode and needed:
         sys.exit(f"unspool needs the C libraries {modules}\n{result.stderr}{HELP}")
     return shlex.split(result.stdout)
 
@@ -62,10 +61,15 @@ class Build(build_ext):  # type: ignore[misc]
     def build_extension(self, extension: Any) -> None:
         import numpy
 
-        flags = pkg_config("--cflags")
+        modules = configured(r"PKG_CHECK_MODULES\(\[STREAM\], \[([^]]*)\]")
+        isal = configured(r"PKG_CHECK_MODULES\(\[ISAL\], \[([^]]*)\]")
+        if pkg_config("--libs", isal, needed=False):
+            modules += f" {isal}"
+            extension.define_macros.append(("USP_HAVE_ISAL", "1"))
+        flags = pkg_config("--cflags", modules)
         extension.include_dirs.append(numpy.get_include())
         extension.extra_compile_args += flags
-        extension.extra_link_args += pkg_config("--libs")
+        extension.extra_link_args += pkg_config("--libs", modules)
         # Where the libraries themselves are conda's, its iconv.h comes with them.
         folders = [Path(flag[2:]) for flag in flags if flag.startswith("-I")]
         if any((folder / "../lib/libiconv.so").exists() for folder in folders):

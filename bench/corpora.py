@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import shlex
 import shutil
 import subprocess
 import sys
@@ -56,6 +57,8 @@ def cached(name: str, make: Callable[[Path], object]) -> Path:
         print(f"== Making {path.relative_to(BUILD.parent)}", file=sys.stderr)
         FOLDER.mkdir(exist_ok=True)
         partial = FOLDER / "partial"
+        shutil.rmtree(partial, ignore_errors=True)
+        partial.unlink(missing_ok=True)
         make(partial)
         partial.rename(path)
     return path
@@ -87,6 +90,18 @@ class Corpus:
                 subprocess.run([tool, "-q", *flags, "-c", str(plain)], stdout=file, check=True)
 
         return cached(plain.name + suffix, compress)
+
+    def parts(self, codec: str, count: int) -> Path:
+        """A folder with the text in so many files of whole lines."""
+        plain = self.file()
+        suffix, compressor = COMPRESSORS[codec]
+
+        def split(folder: Path) -> None:
+            folder.mkdir()
+            compress = f'--filter={shlex.join(compressor)} -q -c > "$FILE{suffix}"'
+            run(["split", "-d", f"--number=l/{count}", compress, plain, folder / "part-"])
+
+        return cached(f"{plain.stem}-in-{count}{suffix}", split)
 
     def size(self) -> int:
         return self.file().stat().st_size

@@ -1,4 +1,4 @@
-/* The peer for gzip: zlib inflates a file of one member, checks its CRC and drops the text. */
+/* The peer for gzip without ISA-L: inflates one member, checks its CRC and drops the text. */
 #include <stdio.h>
 #include <zlib.h>
 

@@ -26,8 +26,9 @@ from bench.training import TEXT, Model, Reading, torch_python, train_ours, train
 
 PEERS: dict[str, tuple[str, Command]] = {
     "plain": ("`wc -l`", ["wc", "-l"]),
-    "gzip": ("zlib inflate", [BUILD / "bench/inflate"]),
-    "lz4": ("`lz4 -t`", ["lz4", "-q", "-t"]),
+    "gzip": ("`igzip -t`", ["igzip", "-t"]),
+    "zlib": ("zlib inflate", [BUILD / "bench/inflate"]),
+    "lz4": ("`lz4 -t`", ["lz4", "-q", "-t", "-m"]),
     "zstd": ("`zstd -t`", ["zstd", "-q", "-t"]),
 }
 FIELD = ["--field", "text"]
@@ -43,7 +44,7 @@ def throughput(
     portable: bool = False,
     aim: float | None = None,
 ) -> Iterator[Result]:
-    peer_name, peer = PEERS[codec]
+    peer_name, peer = PEERS["zlib" if portable and codec == "gzip" else codec]
     for corpus in (
         setting.json_lines() if FIELD[0] in flags else (setting.prose, setting.short_lines)
     ):
@@ -66,6 +67,30 @@ def throughput(
             theirs / ours >= floor if floor else None,
             aim,
         )
+
+
+def several_files(setting: Setting) -> Iterator[Result]:
+    """The peer is one decoder that takes the files in turn. Files that are much larger than the
+    read-ahead gain little in order, which the last kind of row shows."""
+    corpus = setting.prose
+    for codec in ("gzip", "lz4", "zstd"):
+        peer_name, peer = PEERS[codec]
+        for count, flags, target in ((20, [], 1.7), (20, ["--shuffle"], 1.7), (2, [], None)):
+            folder = corpus.parts(codec, count)
+            ours, theirs = alternate(
+                partial(seconds, batch(folder, *flags)),
+                partial(seconds, [*peer, *sorted(folder.iterdir())]),
+                setting.runs,
+            )
+            yield Result(
+                f"{codec}, {count} files, {'shuffled' if flags else 'in order'}",
+                corpus,
+                f"{corpus.size() / MB / ours:,.0f} MB/s",
+                f"{peer_name}, {corpus.size() / MB / theirs:,.0f} MB/s",
+                theirs / ours,
+                f"≥ {target}" if target else "",
+                theirs / ours >= target if target else None,
+            )
 
 
 def saved_steps(state: Path) -> int:
@@ -196,9 +221,11 @@ ROWS: dict[str, Callable[[Setting], Iterator[Result]]] = {
     "shuffled": partial(throughput, "bytes, shuffled", 0.2, flags=["--shuffle"]),
     "words": partial(throughput, "words, vocabulary of 10,000", 0.14, words=True, aim=0.22),
     "bpe": bpe.beside_tiktoken,
-    "gzip": partial(throughput, "gzip", 0.85, codec="gzip"),
+    "gzip": partial(throughput, "gzip", 0.8, codec="gzip"),
+    "gzip-zlib": partial(throughput, "gzip, without ISA-L", 0.85, codec="gzip", portable=True),
     "lz4": partial(throughput, "lz4", 0.85, codec="lz4"),
     "zstd": partial(throughput, "zstd", 0.85, codec="zstd"),
+    "several": several_files,
     "jsonl": partial(throughput, "JSON Lines", 0.15, flags=FIELD),
     "jsonl-zstd": partial(throughput, "JSON Lines, zstd", 0.7, codec="zstd", flags=FIELD),
     "resume": resume,

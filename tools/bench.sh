@@ -59,7 +59,7 @@ need_peer() {
 }
 
 dev_bench() {
-    need_packages python3 time gzip lz4 zstd bible-kjv dict-gcide
+    need_packages python3 time gzip isal lz4 zstd bible-kjv dict-gcide
     build_in build all
     if selects cell "$@"; then
         need_peer tensorflow1 conda python=3.7 tensorflow=1.14 'numpy<1.17' 'protobuf<3.21' gast=0.2.2

@@ -2,7 +2,7 @@
 # ./dev test and ./dev sanitize. Each run of the tests leaves its logs in build/results/RUN/, and
 # tools/tally.py gives the verdict from those.
 
-test_packages=(python3 python3-pytest python3-pytest-timeout gzip lz4 zstd)
+test_packages=(python3 python3-pytest python3-pytest-timeout gzip pigz isal lz4 zstd)
 launcher=()
 
 # suits RUN PROGRAM: whether that run can find something in the program that the others cannot.

@@ -5,6 +5,7 @@ libstream_la_SOURCES += \
 	readers/codecs/decoder.c readers/codecs/decoder.h \
 	readers/codecs/gzip.c \
 	readers/codecs/input.c readers/codecs/input.h \
+	readers/codecs/isal.c readers/codecs/isal.h \
 	readers/codecs/lz4.c \
 	readers/codecs/point.c readers/codecs/point.h \
 	readers/codecs/recoder.c readers/codecs/recoder.h \

@@ -5,15 +5,15 @@
 #include <stdlib.h>
 #include <string.h>
 
-static bool avx2, avx512;
+static bool portable, avx2, avx512;
 
 static void detect(void)
 {
-#if USP_HAVE_AVX2
     const char *choice = getenv("UNSPOOL_CPU");
-    avx2 = !(choice && strcmp(choice, "portable") == 0) && __builtin_cpu_supports("avx2") &&
-           __builtin_cpu_supports("bmi") && __builtin_cpu_supports("bmi2") &&
-           __builtin_cpu_supports("popcnt");
+    portable = choice && strcmp(choice, "portable") == 0;
+#if USP_HAVE_AVX2
+    avx2 = !portable && __builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi") &&
+           __builtin_cpu_supports("bmi2") && __builtin_cpu_supports("popcnt");
     avx512 = avx2 && !(choice && strcmp(choice, "avx2") == 0) && __builtin_cpu_supports("fma") &&
              __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vl") &&
              __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq");
@@ -25,6 +25,11 @@ bool usp_cpu_avx2(void)
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, detect);
     return avx2;
+}
+
+bool usp_cpu_portable(void)
+{
+    return !usp_cpu_avx2() && portable;
 }
 
 bool usp_cpu_fma(void)

@@ -30,6 +30,9 @@ static inline void usp_prefetch_to_write(const void *base, size_t ahead)
 /* Whether USP_AVX2 code may run. UNSPOOL_CPU=portable in the environment says no. */
 bool usp_cpu_avx2(void);
 
+/* Whether that was asked for, on any kind of CPU. */
+bool usp_cpu_portable(void);
+
 /* The same for USP_FMA code, which is AVX2 with fused multiply-add. */
 bool usp_cpu_fma(void);
 

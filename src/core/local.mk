@@ -6,6 +6,7 @@ libcore_la_SOURCES += \
 	src/core/buffer.c src/core/buffer.h \
 	src/core/cancel.c src/core/cancel.h \
 	src/core/cpu.c src/core/cpu.h \
+	src/core/crc32c.c src/core/crc32c.h \
 	src/core/envelope.c \
 	src/core/error.h \
 	src/core/file.c src/core/file.h \

@@ -3,10 +3,11 @@
 #ifndef USP_CORE_TFRECORD_H
 #define USP_CORE_TFRECORD_H
 
-#include <isa-l/crc.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <string.h>
+
+#include "src/core/crc32c.h"
 
 enum {
     USP_TFRECORD_LENGTH = 8,
@@ -15,15 +16,10 @@ enum {
     USP_TFRECORD_OVERHEAD = USP_TFRECORD_HEADER + USP_TFRECORD_CHECK,
 };
 
-/* The masked CRC-32C. ISA-L counts bytes in an int, and leaves both inversions to its caller. */
+/* The masked CRC-32C. */
 static inline uint32_t usp_tfrecord_check(const uint8_t *data, size_t size)
 {
-    uint32_t crc = UINT32_MAX;
-    for (size_t step; size; data += step, size -= step) {
-        step = size < 1 << 30 ? size : 1 << 30;
-        crc = crc32_iscsi((uint8_t *)data, (int)step, crc);
-    }
-    crc = ~crc;
+    uint32_t crc = usp_crc32c(data, size);
     return (crc >> 15 | crc << 17) + 0xa282ead8;
 }
 

@@ -18,3 +18,4 @@ EXTRA_DIST += tests/cli/test_json_lines.py tests/cli/test_token_files.py
 EXTRA_DIST += tests/cli/test_bpe.py
 EXTRA_DIST += tests/cli/test_series.py
 EXTRA_DIST += tests/cli/test_forecast.py
+EXTRA_DIST += tests/cli/test_gzip.py

@@ -8,6 +8,8 @@ check_PROGRAMS += \
 	tests/readers/test_text_line_reader_state
 tests_readers_test_text_line_reader_memory_LDFLAGS = $(failing_link)
 EXTRA_DIST += tests/readers/lines.h tests/readers/sources.h
+check_PROGRAMS += tests/readers/test_inflate
+tests_readers_test_inflate_LDFLAGS = -Wl,--wrap=inflate
 check_PROGRAMS += tests/readers/test_json_field
 check_PROGRAMS += \
 	tests/readers/test_binary_readers \
