@@ -50,7 +50,7 @@ LOG_COMPILER = timeout --verbose --foreground --kill-after=5 $(TEST_SECONDS)
 
 # For ./dev.
 .PHONY: test-programs list-tests list-flags
-test-programs: all $(check_PROGRAMS)
+test-programs: all $(check_LTLIBRARIES) $(check_PROGRAMS)
 list-tests:
 	@echo $(TESTS)
 list-flags:

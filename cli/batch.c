@@ -117,8 +117,9 @@ static usp_status load_state(batch_job *job, const cli_args *args, usp_error *er
         return st;
     st = load_either(job, from, err);
     /* A checkpoint that loads is no input, so a resume is spared a second walk of the corpus. */
-    if ((st != USP_OK || from) && paths_check_state(args, job->state, err) != USP_OK)
-        return USP_EINVAL;
+    usp_status apart = st != USP_OK || from ? paths_check_state(args, job->state, err) : USP_OK;
+    if (apart != USP_OK)
+        return apart;
     return st == USP_ENOTFOUND && !from ? check_fresh(pattern, options, err) : st;
 }
 

@@ -66,12 +66,13 @@ static usp_status check_redirection(const cli_args *args, usp_error *err)
     struct stat info;
     if (fstat(STDOUT_FILENO, &info) != 0 || !S_ISREG(info.st_mode))
         return USP_OK;
-    const char *input = usp_path_reaching(args->files, args->file_count, "/dev/stdout");
+    const char *input;
+    usp_status st = usp_path_reaching(args->files, args->file_count, "/dev/stdout", &input, err);
     if (input)
         return usp_error_set(err, USP_EINVAL,
                              "standard output is one of the inputs (%s): choose another path",
                              input);
-    return USP_OK;
+    return st;
 }
 
 static usp_progress progress_of(const cat_job *job)

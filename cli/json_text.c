@@ -22,7 +22,14 @@ json_t *json_text_of_path(const char *path, size_t size)
 
 char *json_text_dump(json_t *value, size_t flags)
 {
-    char *text = json_dumps(value, flags | JSON_ENCODE_ANY | JSON_ENSURE_ASCII);
+    /* json_dumps() leaves out a key for which it has no memory, and goes on. */
+    flags |= JSON_ENCODE_ANY | JSON_ENSURE_ASCII;
+    size_t size = json_dumpb(value, NULL, 0, flags);
+    char *text = size ? calloc(size + 1, 1) : NULL;
+    if (text && json_dumpb(value, text, size, flags) != size) {
+        free(text);
+        text = NULL;
+    }
     json_decref(value);
     if (!text || !strstr(text, DEL))
         return text;

@@ -23,22 +23,25 @@ static path_parts split_path(const char *path)
 }
 
 /* The argument through which this file is read, or will be once it is made; or NULL. */
-static const char *find_input(const cli_args *args, const char *path)
+static usp_status find_input(const cli_args *args, const char *path, const char **input,
+                             usp_error *err)
 {
-    const char *input = usp_path_reaching(args->files, args->file_count, path);
-    return input ? input : usp_path_reaching(&args->options.vocab, 1, path);
+    usp_status st = usp_path_reaching(args->files, args->file_count, path, input, err);
+    return st != USP_OK || *input ? st
+                                  : usp_path_reaching(&args->options.vocab, 1, path, input, err);
 }
 
 usp_status paths_check_state(const cli_args *args, const char *path, usp_error *err)
 {
     struct stat info;
     bool exists = stat(path, &info) == 0;
-    const char *input = find_input(args, path);
+    const char *input;
+    usp_status st = find_input(args, path, &input, err);
     if (input)
         return usp_error_set(err, USP_EINVAL,
                              "--state %s %s one of the inputs (%s): choose another path", path,
                              exists ? "is" : "would be", input);
-    return USP_OK;
+    return st;
 }
 
 usp_status paths_check_folder(const cli_args *args, const char *valid, const char *folder,
@@ -50,14 +53,15 @@ usp_status paths_check_folder(const cli_args *args, const char *valid, const cha
     for (char *slash; access(split_path(path).folder, F_OK) != 0 && errno == ENOENT &&
                       (slash = strrchr(path, '/'));)
         *slash = '\0';
-    const char *input = find_input(args, path);
-    if (!input && valid)
-        input = usp_path_reaching(&valid, 1, path);
+    const char *input;
+    usp_status st = find_input(args, path, &input, err);
+    if (st == USP_OK && !input && valid)
+        st = usp_path_reaching(&valid, 1, path, &input, err);
     if (input)
         return usp_error_set(err, USP_EINVAL,
                              "--model-dir %s would be among the inputs (%s): choose another path",
                              folder, input);
-    return USP_OK;
+    return st;
 }
 
 usp_status paths_check_output(const cli_args *args, const char *path, usp_error *err)
@@ -66,11 +70,14 @@ usp_status paths_check_output(const cli_args *args, const char *path, usp_error 
     struct stat info;
     int cause = 0;
     if (stat(path, &info) == 0) {
-        const char *input = find_input(args, path);
+        const char *input;
+        usp_status st = find_input(args, path, &input, err);
         if (input)
             return usp_error_set(err, USP_EINVAL,
                                  "-o %s is one of the inputs (%s): choose another path", path,
                                  input);
+        if (st != USP_OK)
+            return st;
         cause = S_ISDIR(info.st_mode) ? EISDIR : 0;
     } else if (errno != ENOENT || access(target.folder, W_OK | X_OK) != 0) {
         cause = errno;

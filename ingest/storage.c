@@ -15,19 +15,13 @@
 static char *name_lock(const char *state)
 {
     char *real = realpath(state, NULL), *name;
+    if (!real && errno == ENOMEM)
+        return NULL;
     const char *path = real ? real : state, *base = usp_file_base_name(path);
     if (asprintf(&name, "%.*s.%.200s.unspool-lock", (int)(base - path), path, base) < 0)
         name = NULL;
     free(real);
     return name;
-}
-
-static usp_status cannot_write(const char *state, usp_error *err)
-{
-    usp_fail_errno(err, state, "write");
-    if (err)
-        err->status = USP_EIO;
-    return USP_EIO;
 }
 
 /* Its holder removes the file as it leaves, so one that is no longer there does not count. */
@@ -36,13 +30,13 @@ static usp_status lock_file(const char *name, const char *state, int *out, usp_e
     for (;;) {
         int fd = open(name, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0666);
         if (fd < 0)
-            return cannot_write(state, err);
+            return usp_fail_write(err, state);
         struct stat held;
         usp_status st = USP_OK;
         if (flock(fd, LOCK_EX | LOCK_NB) != 0 && errno != ENOSYS && errno != EOPNOTSUPP)
             st = errno == EWOULDBLOCK
                      ? usp_fail(err, USP_EIO, "%s: another run is using this state", state)
-                     : cannot_write(state, err);
+                     : usp_fail_write(err, state);
         if (st == USP_OK && (fstat(fd, &held) != 0 || held.st_nlink)) {
             *out = fd;
             return USP_OK;
@@ -57,6 +51,8 @@ static usp_status lock_file(const char *name, const char *state, int *out, usp_e
 static char *anchored(const char *path)
 {
     char *here = *path == '/' ? NULL : getcwd(NULL, 0), *whole;
+    if (*path != '/' && !here && errno == ENOMEM)
+        return NULL;
     if (asprintf(&whole, "%s%s%s", here ? here : "", here ? "/" : "", path) < 0)
         whole = NULL;
     free(here);

@@ -9,6 +9,7 @@
 
 #include "src/core/error.h"
 #include "src/core/file.h"
+#include "src/core/json.h"
 #include "src/core/tensor.h"
 
 #define METADATA "__metadata__"
@@ -87,7 +88,7 @@ static char *make_header(json_t *given, const usp_named_tensor *tensors, size_t 
     }
     ok = ok && json_object_set_new(metadata, CHECKSUM_KEY, json_sprintf("%016" PRIx64, sum)) == 0 &&
          json_object_set(header, METADATA, metadata) == 0;
-    char *text = ok ? json_dumps(header, PLAINLY) : NULL;
+    char *text = ok ? usp_json_print(header, PLAINLY) : NULL;
     json_decref(metadata);
     json_decref(header);
     return text;
@@ -124,11 +125,13 @@ usp_status usp_safetensors_write(const char *path, json_t *metadata,
 /* False unless the entry describes a whole, aligned tensor. `out` then has all but its data. */
 static bool parse_entry(json_t *entry, usp_tensor *out, size_t *begin, size_t *end)
 {
-    const char *dtype;
-    json_t *shape;
-    json_int_t first, last;
-    if (json_unpack(entry, "{ss so s[II!]}", "dtype", &dtype, "shape", &shape, "data_offsets",
-                    &first, &last) != 0 ||
+    /* Not json_unpack(), which allocates, and fails in the same way if it cannot. */
+    const char *dtype = json_string_value(json_object_get(entry, "dtype"));
+    const json_t *shape = json_object_get(entry, "shape"),
+                 *range = json_object_get(entry, "data_offsets");
+    const json_t *from = json_array_get(range, 0), *to = json_array_get(range, 1);
+    json_int_t first = json_integer_value(from), last = json_integer_value(to);
+    if (!dtype || json_array_size(range) != 2 || !json_is_integer(from) || !json_is_integer(to) ||
         !json_is_array(shape) || json_array_size(shape) > USP_MAX_RANK || first < 0 || last < first)
         return false;
     *out = (usp_tensor){ .rank = (int)json_array_size(shape) };
@@ -163,9 +166,11 @@ static usp_status read_header(usp_safetensors *file, int fd, int64_t size, usp_e
     if (!text)
         return usp_no_memory(err);
     json_error_t cause;
+    bool no_memory;
     st = usp_file_read_at(file->path, fd, text, length, sizeof length, err);
-    if (st == USP_OK && !(file->header = json_loadb(text, length, JSON_REJECT_DUPLICATES, &cause)))
-        st = json_error_code(&cause) == json_error_out_of_memory
+    if (st == USP_OK &&
+        !(file->header = usp_json_parse(text, length, JSON_REJECT_DUPLICATES, &cause, &no_memory)))
+        st = no_memory
                  ? usp_no_memory(err)
                  : DAMAGED("byte %d: its header is not JSON: %s", cause.position + 8, cause.text);
     free(text);

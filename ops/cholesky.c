@@ -4,6 +4,7 @@
 #include <math.h>
 #include <stdio.h>
 
+#include "ops/blas.h"
 #include "ops/gemm.h"
 #include "ops/linalg.h"
 
@@ -78,10 +79,12 @@ static void factor_tile(void *context, size_t tile)
         char side = 'U'; /* LAPACK's matrices are by columns */
         blasint k = (blasint)f->k, info = 0;
         copy_lower(f->a, f->out, i, f->k);
+        usp_blas_enter();
         if (f->out->dtype == USP_FLOAT32)
             BLASFUNC(spotrf)(&side, &k, (float *)f->out->data + start, &k, &info);
         else
             BLASFUNC(dpotrf)(&side, &k, (double *)f->out->data + start, &k, &info);
+        usp_blas_leave();
 
         /* OpenBLAS lets NaN and infinity pass. Any in a row reaches its diagonal. */
         bool good = info == 0;
@@ -153,7 +156,8 @@ const usp_op usp_cholesky_ops[] = {
 usp_value *usp_cholesky_of(usp_value *a, const char *owner, const char *name)
 {
     label l = { owner, name };
-    usp_gemm_prepare();
+    if (!usp_gemm_prepare(a, "cholesky"))
+        return NULL;
     return usp_node_add(&(usp_node_spec){ .op = &usp_cholesky_ops[CHOLESKY],
                                           .inputs = USP_LIST(a),
                                           .attrs = &l,

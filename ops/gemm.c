@@ -5,6 +5,7 @@
 #include <cblas.h>
 #include <string.h>
 
+#include "ops/blas.h"
 #include "ops/family.h"
 #include "ops/panels.h"
 #include "src/core/cpu.h"
@@ -55,12 +56,14 @@ static void multiply_tile(void *context, size_t tile)
     CBLAS_TRANSPOSE ta = p->transpose_a ? CblasTrans : CblasNoTrans;
     CBLAS_TRANSPOSE tb = p->transpose_b ? CblasTrans : CblasNoTrans;
 
+    usp_blas_enter();
     if (p->dtype == USP_FLOAT32)
         cblas_sgemm(CblasRowMajor, ta, tb, m, n, (int)p->k, 1, (const float *)p->a + a, lda,
                     (const float *)p->b + b, ldb, 0, (float *)p->c + c, (int)p->n);
     else
         cblas_dgemm(CblasRowMajor, ta, tb, m, n, (int)p->k, 1, (const double *)p->a + a, lda,
                     (const double *)p->b + b, ldb, 0, (double *)p->c + c, (int)p->n);
+    usp_blas_leave();
     for (size_t i = 0; p->bias && i < (size_t)m; i++)
         add_bias(p, row + i, column, (size_t)n);
 }
@@ -134,8 +137,9 @@ static void set_up_blas(void)
     openblas_set_num_threads(1);
 }
 
-void usp_gemm_prepare(void)
+bool usp_gemm_prepare(const usp_value *input, const char *what)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, set_up_blas);
+    return usp_blas_reserve(input, what);
 }

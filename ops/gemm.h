@@ -2,6 +2,8 @@
 #ifndef USP_OPS_GEMM_H
 #define USP_OPS_GEMM_H
 
+#include <unspool/graph.h>
+
 #include "src/graph/pool.h"
 
 /* c[m,n] = a[m,k] b[k,n]. The matrices are dense and row-major, and no size is over INT_MAX. */
@@ -27,7 +29,8 @@ void usp_gemm_pack(const usp_product *product, void *packed_b);
 /* How many threads the product is worth. */
 size_t usp_gemm_threads(const usp_pool *pool, const usp_product *product);
 
-/* Sets OpenBLAS to one thread. Every builder of an op that uses usp_gemm() calls it. */
-void usp_gemm_prepare(void);
+/* Sets OpenBLAS to one thread. Every builder of an op that uses usp_gemm() calls it, and gives up
+ * if it returns false: see usp_blas_reserve(). */
+bool usp_gemm_prepare(const usp_value *input, const char *what);
 
 #endif

@@ -21,6 +21,7 @@ libgraph_la_SOURCES += \
 	ops/cast.c \
 	ops/compare.c \
 	ops/family.c ops/family.h \
+	ops/blas.c ops/blas.h \
 	ops/gemm.c ops/gemm.h \
 	ops/matmul.c \
 	ops/panels.c ops/panels.h \

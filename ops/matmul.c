@@ -110,7 +110,8 @@ const usp_op usp_matmul_ops[] = {
 
 static usp_value *build(int row, usp_list inputs, transposes t)
 {
-    usp_gemm_prepare();
+    if (!usp_gemm_prepare(inputs.items[0], usp_matmul_ops[row].name))
+        return NULL;
     return usp_node_add(&(usp_node_spec){
         .op = &usp_matmul_ops[row], .inputs = inputs, .attrs = &t, .attrs_size = sizeof t });
 }

@@ -147,7 +147,8 @@ usp_value *usp_matrix_diag_part(usp_value *x)
 usp_value *usp_batch_matmul(usp_value *a, bool transpose_a, usp_value *b, bool transpose_b)
 {
     transposes t = { transpose_a, transpose_b };
-    usp_gemm_prepare();
+    if (!usp_gemm_prepare(a, "batch_matmul"))
+        return NULL;
     return usp_node_add(&(usp_node_spec){ .op = &usp_matrix_ops[BATCH_MATMUL],
                                           .inputs = USP_LIST(a, b),
                                           .attrs = &t,

@@ -3,6 +3,7 @@
 #include <cblas.h>
 #include <limits.h>
 
+#include "ops/blas.h"
 #include "ops/broadcast.h"
 #include "ops/gemm.h"
 #include "ops/linalg.h"
@@ -173,6 +174,7 @@ static void apply_piece(const work *w, size_t index)
     CBLAS_SIDE side = p->by_rows ? CblasRight : CblasLeft;
     CBLAS_TRANSPOSE t = *(const bool *)w->call->attrs != p->by_rows ? CblasTrans : CblasNoTrans;
     int k = (int)p->k, rows = p->by_rows ? at.vectors : k, columns = p->by_rows ? k : at.vectors;
+    usp_blas_enter();
     if (out->dtype == USP_FLOAT32)
         (solves ? cblas_strsm : cblas_strmm)(CblasRowMajor, side, CblasLower, t, CblasNonUnit, rows,
                                              columns, 1, (const float *)lower->data + start, k,
@@ -181,6 +183,7 @@ static void apply_piece(const work *w, size_t index)
         (solves ? cblas_dtrsm : cblas_dtrmm)(CblasRowMajor, side, CblasLower, t, CblasNonUnit, rows,
                                              columns, 1, (const double *)lower->data + start, k,
                                              (double *)out->data + at.start, (int)p->leading);
+    usp_blas_leave();
 }
 
 /* BLAS works in place, so the output starts as the right sides. */
@@ -253,6 +256,7 @@ static void sum_outer_products(const work *w, size_t matrix)
     int k = (int)p->k, leading = (int)p->leading;
     for (size_t i = 0; i < pieces_each(p); i++) {
         piece at = piece_of(p, matrix, i);
+        usp_blas_enter();
         if (out->dtype == USP_FLOAT32)
             cblas_sgemm(CblasRowMajor, tu, tv, k, k, at.vectors, 1,
                         (const float *)u->data + at.start, leading,
@@ -261,6 +265,7 @@ static void sum_outer_products(const work *w, size_t matrix)
             cblas_dgemm(CblasRowMajor, tu, tv, k, k, at.vectors, 1,
                         (const double *)u->data + at.start, leading,
                         (const double *)v->data + at.start, leading, 1, sum, k);
+        usp_blas_leave();
     }
     for (size_t row = 1; row < p->k; row++)
         memset((char *)sum + ((row - 1) * p->k + row) * width, 0, (p->k - row) * width);
@@ -320,7 +325,8 @@ const usp_op usp_triangular_ops[] = {
 
 static usp_value *build(int row, usp_value *lower, bool transpose, usp_value *b)
 {
-    usp_gemm_prepare();
+    if (!usp_gemm_prepare(lower, usp_triangular_ops[row].name))
+        return NULL;
     return usp_node_add(&(usp_node_spec){ .op = &usp_triangular_ops[row],
                                           .inputs = USP_LIST(lower, b),
                                           .attrs = &transpose,

@@ -1,11 +1,11 @@
 #include "pipeline/expand.h"
 
 #include <dirent.h>
-#include <glob.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 
+#include "pipeline/pattern.h"
 #include "src/core/error.h"
 
 /* The directories that are being listed, innermost first. */
@@ -105,29 +105,18 @@ static usp_status add_tree(usp_buffer *names, bool all, const char *path, const 
     return st;
 }
 
-static int unless_absent(const char *path, int code)
-{
-    (void)path;
-    return code != ENOENT && code != ENOTDIR;
-}
-
 static usp_status add_glob(usp_buffer *names, bool all, const char *pattern, usp_error *err)
 {
-    glob_t found = { 0 };
-    int code = glob(pattern, GLOB_NOSORT, unless_absent, &found);
-    usp_status st = code == GLOB_NOSPACE   ? usp_no_memory(err)
-                    : code == GLOB_ABORTED ? usp_fail_errno(err, pattern, "list")
-                                           : USP_OK;
-    if (code == GLOB_ABORTED && (st = keep_failed(names, all, pattern, st, err)) == USP_OK) {
-        globfree(&found); /* and take the matches in the directories that can be listed */
-        found = (glob_t){ 0 };
-        st = glob(pattern, GLOB_NOSORT, NULL, &found) == GLOB_NOSPACE ? usp_no_memory(err) : USP_OK;
+    usp_buffer found = { 0 };
+    errno = usp_pattern_expand(pattern, &found);
+    usp_status st = errno ? usp_fail_errno(err, pattern, "list") : USP_OK;
+    st = keep_failed(names, all, pattern, st, err);
+    for (size_t i = 0; st == USP_OK && i < found.size / sizeof(char *); i++) {
+        const char *path = ((char **)found.data)[i];
+        st = add_tree(names, all, path, NULL, err);
+        st = keep_failed(names, all, path, unless_gone(st, path), err);
     }
-    for (size_t i = 0; st == USP_OK && i < found.gl_pathc; i++) {
-        st = add_tree(names, all, found.gl_pathv[i], NULL, err);
-        st = keep_failed(names, all, found.gl_pathv[i], unless_gone(st, found.gl_pathv[i]), err);
-    }
-    globfree(&found);
+    usp_names_clear(&found);
     return st;
 }
 

@@ -22,6 +22,7 @@ libstream_la_SOURCES += \
 	pipeline/options.c pipeline/options.h \
 	pipeline/order.c pipeline/order.h \
 	pipeline/overlap.c pipeline/overlap.h \
+	pipeline/pattern.c pipeline/pattern.h \
 	pipeline/parcel.c pipeline/parcel.h \
 	pipeline/pipeline.c \
 	pipeline/reading.c pipeline/reading.h \

@@ -2,13 +2,14 @@
 
 #include <fnmatch.h>
 #include <fts.h>
-#include <glob.h>
 #include <limits.h>
 #include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
 #include <unspool/export.h>
 
+#include "pipeline/expand.h"
+#include "pipeline/pattern.h"
 #include "src/core/error.h"
 #include "src/core/file.h"
 
@@ -25,7 +26,23 @@ typedef struct place {
 typedef struct places {
     place at[USP_MAX_TARGETS];
     size_t count;
+    int failure; /* the errno that cut a search short */
 } places;
+
+/* What is missing or forbidden is so for the reader too, which will say so. */
+static void note(places *all, int code)
+{
+    if (code == ENOMEM || code == EMFILE || code == ENFILE || code == EIO)
+        all->failure = code;
+}
+
+static bool look_at(places *all, const char *path, struct stat *info)
+{
+    if (stat(path, info) == 0)
+        return true;
+    note(all, errno);
+    return false;
+}
 
 static void folder_of(const char *path, char folder[PATH_MAX])
 {
@@ -47,12 +64,12 @@ static void follow_links(char path[PATH_MAX])
 }
 
 /* False for a device or a pipe, and for what cannot be made. */
-static bool locate(const usp_target *target, place *to)
+static bool locate(places *all, const usp_target *target, place *to)
 {
     struct stat info;
     *to = (place){ .target = target };
     bool is_stdout = strcmp(target->path, "-") == 0;
-    if (is_stdout ? fstat(STDOUT_FILENO, &info) == 0 : stat(target->path, &info) == 0) {
+    if (is_stdout ? fstat(STDOUT_FILENO, &info) == 0 : look_at(all, target->path, &info)) {
         if (!S_ISREG(info.st_mode))
             return false;
     } else {
@@ -61,7 +78,7 @@ static bool locate(const usp_target *target, place *to)
         follow_links(path);
         folder_of(path, folder);
         (void)snprintf(to->name, sizeof to->name, "%.*s", NAME_MAX, usp_file_base_name(path));
-        if (is_stdout || !to->name[0] || stat(folder, &info) != 0)
+        if (is_stdout || !to->name[0] || !look_at(all, folder, &info))
             return false;
     }
     to->device = info.st_dev;
@@ -83,71 +100,89 @@ static const place *among(const places *all, const struct stat *info)
     return NULL;
 }
 
-static const place *in_tree(const places *all, const char *path)
+static const place *in_tree(places *all, const char *path)
 {
     struct stat info;
-    if (stat(path, &info) != 0)
+    if (!look_at(all, path, &info))
         return NULL;
     if (!S_ISDIR(info.st_mode))
         return among(all, &info);
 
     char *roots[] = { (char *)path, NULL };
     FTS *tree = fts_open(roots, FTS_LOGICAL, NULL);
-    if (!tree)
+    if (!tree) {
+        note(all, errno);
         return NULL;
+    }
     const place *found = NULL;
-    for (FTSENT *entry; !found && (entry = fts_read(tree));) {
+    while (!found) {
+        errno = 0;
+        FTSENT *entry = fts_read(tree);
+        if (!entry) {
+            note(all, errno);
+            break;
+        }
         if (entry->fts_level > 0 && entry->fts_name[0] == '.')
             fts_set(tree, entry, FTS_SKIP);
         else if (entry->fts_info == FTS_F || entry->fts_info == FTS_D)
             found = among(all, entry->fts_statp);
+        else
+            note(all, entry->fts_errno);
     }
     fts_close(tree);
     return found;
 }
 
 /* A file that does not exist yet, but that the pattern will match. */
-static const place *will_match(const places *all, const char *pattern)
+static const place *will_match(places *all, const char *pattern)
 {
     char folder[PATH_MAX];
     folder_of(pattern, folder);
-    glob_t folders = { 0 };
+    usp_buffer folders = { 0 };
     const place *found = NULL;
-    bool any = glob(folder, GLOB_NOSORT, NULL, &folders) == 0;
-    for (size_t i = 0; any && !found && i < folders.gl_pathc; i++) {
+    note(all, usp_pattern_expand(folder, &folders));
+    for (size_t i = 0; !found && i < folders.size / sizeof(char *); i++) {
         struct stat info;
-        if (stat(folders.gl_pathv[i], &info) != 0)
+        if (!look_at(all, ((char **)folders.data)[i], &info))
             continue;
         for (const place *at = all->at; !found && at < all->at + all->count; at++)
             if (at->name[0] && lies_at(at, &info) &&
                 fnmatch(usp_file_base_name(pattern), at->name, FNM_PERIOD) == 0)
                 found = at;
     }
-    globfree(&folders);
+    usp_names_clear(&folders);
     return found;
 }
 
-static const place *in_input(const places *all, const char *input)
+static const place *in_input(places *all, const char *input)
 {
     struct stat info;
     if (strcmp(input, "-") == 0)
         return fstat(STDIN_FILENO, &info) == 0 ? among(all, &info) : NULL;
-    if (access(input, F_OK) == 0)
-        return in_tree(all, input);
+    if (look_at(all, input, &info))
+        return S_ISDIR(info.st_mode) ? in_tree(all, input) : among(all, &info);
 
-    glob_t matches = { 0 };
+    usp_buffer matches = { 0 };
     const place *found = will_match(all, input);
-    if (!found && glob(input, GLOB_NOSORT, NULL, &matches) == 0)
-        for (size_t i = 0; !found && i < matches.gl_pathc; i++)
-            found = in_tree(all, matches.gl_pathv[i]);
-    globfree(&matches);
+    if (!found)
+        note(all, usp_pattern_expand(input, &matches));
+    for (size_t i = 0; !found && i < matches.size / sizeof(char *); i++)
+        found = in_tree(all, ((char **)matches.data)[i]);
+    usp_names_clear(&matches);
     return found;
+}
+
+/* An input could be overwritten if a search that was cut short counted as having found nothing. */
+static usp_status check_complete(const places *all, const char *output, usp_error *err)
+{
+    errno = all->failure;
+    return errno ? usp_fail_errno(err, output, "check that it is none of the inputs") : USP_OK;
 }
 
 static usp_status add_place(places *all, const usp_target *target, usp_error *err)
 {
     place *last = &all->at[all->count];
-    if (!target->path || !locate(target, last))
+    if (!target->path || !locate(all, target, last))
         return USP_OK;
     for (const place *at = all->at; at < last; at++)
         if (at->device == last->device && at->inode == last->inode &&
@@ -174,17 +209,21 @@ usp_status usp_check_targets(const usp_target *targets, size_t count, const char
                           found->target->flag, found->target->path,
                           found->name[0] ? "would be" : "is", input);
     }
-    return st;
+    const usp_target *named = targets;
+    while (named < targets + count && !named->path)
+        named++;
+    return st == USP_OK && all.failure ? check_complete(&all, named->path, err) : st;
 }
 
-const char *usp_path_reaching(const char *const *paths, size_t path_count, const char *output)
+usp_status usp_path_reaching(const char *const *paths, size_t path_count, const char *output,
+                             const char **input, usp_error *err)
 {
     const usp_target target = { .path = output };
     places all = { .count = 1 };
-    if (!locate(&target, &all.at[0]))
-        return NULL;
-    for (size_t i = 0; i < path_count; i++)
+    bool located = locate(&all, &target, &all.at[0]);
+    *input = NULL;
+    for (size_t i = 0; located && !*input && i < path_count; i++)
         if (paths[i] && in_input(&all, paths[i]))
-            return paths[i];
-    return NULL;
+            *input = paths[i];
+    return *input ? USP_OK : check_complete(&all, output, err);
 }

@@ -46,13 +46,9 @@ usp_sink_mark usp_sink_mark_get(usp_parser *in)
     return mark;
 }
 
-/* Never USP_ENOTFOUND, which callers take to mean that there is no state yet. */
 static usp_status cannot_write(const usp_sink *sink, usp_error *err)
 {
-    usp_fail_errno(err, sink->path, "write");
-    if (err)
-        err->status = USP_EIO;
-    return USP_EIO;
+    return usp_fail_write(err, sink->path);
 }
 
 static usp_status fail_for_good(usp_sink *sink, usp_error *err)

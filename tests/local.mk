@@ -18,4 +18,5 @@ include tests/graph/local.mk
 include tests/probability/local.mk
 include tests/learn/local.mk
 include tests/cli/local.mk
+include tests/reliability/local.mk
 endif

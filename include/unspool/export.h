@@ -84,8 +84,9 @@ USP_API usp_status usp_rank_path(const char *flag, const char *pattern, const us
                                  char *out, size_t capacity, usp_error *err);
 
 /* Which of `paths` (names, directories or globs) takes in the file `output`, or will once that is
- * made; NULL if none does. */
-USP_API const char *usp_path_reaching(const char *const *paths, size_t path_count,
-                                      const char *output);
+ * made. *input is that one, or NULL if none does.
+ * Errors: USP_ENOMEM or USP_EIO if the search could not be completed. */
+USP_API usp_status usp_path_reaching(const char *const *paths, size_t path_count,
+                                     const char *output, const char **input, usp_error *err);
 
 #endif

@@ -230,7 +230,8 @@ static usp_rnn_outputs build(int row, const usp_rnn_inputs *in)
         usp_graph_refuse(c->node->graph, "gru", "takes no c and no reset_c");
         return (usp_rnn_outputs){ 0 };
     }
-    usp_gemm_prepare();
+    if (!usp_gemm_prepare(in->x, row == LSTM ? "lstm" : "gru"))
+        return (usp_rnn_outputs){ 0 };
     layer l = { .lstm = row == LSTM, .out = { RNN_Y, RNN_LAST_H } };
     size_t count = 2;
     if (l.lstm)

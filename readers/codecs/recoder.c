@@ -12,6 +12,7 @@ enum {
     BAD_UNIT = 0xFF, /* never valid in UTF-8, so whoever checks the text finds the record */
 };
 
+#define MODULE_SIZE ((size_t)1 << 20)
 #define ICONV_FAILED ((size_t)-1)
 
 struct usp_recoder {
@@ -32,8 +33,11 @@ static usp_status open_converter(const char *encoding, iconv_t *out, usp_error *
         *out = iconv_open("UTF-8", encoding);
         if ((intptr_t)*out != -1)
             return USP_OK;
-        if (errno == ENOMEM)
+        /* glibc also says EINVAL when it has no memory to load the encoding's module. */
+        void *volatile room = errno == ENOMEM ? NULL : malloc(MODULE_SIZE);
+        if (!room)
             return usp_no_memory(err);
+        free(room);
     }
     return usp_fail(err, USP_EINVAL, "unknown encoding '%s'; `iconv -l` lists the names", encoding);
 }

@@ -8,6 +8,7 @@
 #include "readers/cutter.h"
 #include "readers/tokenizers/vocab.h"
 #include "src/core/file.h"
+#include "src/core/json.h"
 
 #define MOST_MEBIBYTES 64
 
@@ -362,8 +363,9 @@ static usp_status read_json(const usp_bpe_loader *from)
     const char *text = file->size ? (const char *)file->data : "";
     size_t bom = usp_bom_size((const uint8_t *)text, file->size);
     json_error_t error;
-    json_t *root = json_loadb(text + bom, file->size - bom, 0, &error);
-    if (!root && (!error.text[0] || json_error_code(&error) == json_error_out_of_memory))
+    bool no_memory;
+    json_t *root = usp_json_parse(text + bom, file->size - bom, 0, &error, &no_memory);
+    if (no_memory)
         return usp_no_memory(from->err);
     if (!root)
         return usp_fail(from->err, USP_EDATA, "%s:%d: not a valid tokenizer.json: %s", from->path,

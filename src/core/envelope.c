@@ -72,8 +72,12 @@ usp_status usp_unseal(const usp_format *format, const char *name, const void *da
             LZ4F_isError(LZ4F_createDecompressionContext(&context, LZ4F_VERSION)))
             return usp_no_memory(err);
         size_t made = body_size, used = packed;
+        errno = 0; /* the library's error codes are not in its stable interface */
         size_t more = LZ4F_decompress(context, body->data, &made, frame, &used, NULL);
+        bool no_memory = LZ4F_isError(more) && errno == ENOMEM;
         LZ4F_freeDecompressionContext(context);
+        if (no_memory)
+            return usp_no_memory(err);
         body->size = made;
         if (more == 0 && made == body_size && used == packed)
             return USP_OK;

@@ -24,6 +24,17 @@ static inline usp_status usp_fail_errno(usp_error *err, const char *name, const 
                     strerror_r(code, text, sizeof text));
 }
 
+/* The same for a write. Never USP_ENOTFOUND, which callers take to mean that there is no state yet.
+ */
+static inline usp_status usp_fail_write(usp_error *err, const char *name)
+{
+    usp_status status = errno == ENOMEM ? USP_ENOMEM : USP_EIO;
+    usp_fail_errno(err, name, "write");
+    if (err)
+        err->status = status;
+    return status;
+}
+
 /* Hands a stored error to the caller. */
 static inline usp_status usp_repeat(usp_error *err, const usp_error *stored)
 {

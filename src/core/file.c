@@ -134,19 +134,19 @@ usp_status usp_file_replace(const char *path, const void *data, size_t size, usp
 {
     struct stat info;
     bool ok;
-    if (stat(path, &info) == 0 && !S_ISREG(info.st_mode)) {
+    bool exists = stat(path, &info) == 0;
+    if (!exists && (errno == EIO || errno == ENOMEM)) {
+        ok = false;
+    } else if (exists && !S_ISREG(info.st_mode)) {
         /* A device or a pipe is written to, never renamed over. */
         int fd = open(path, O_WRONLY | O_CLOEXEC);
         ok = fd >= 0 && finish(fd, write_all(fd, data, size));
     } else {
         char *target = realpath(path, NULL); /* a link stays a link */
-        ok = replace_regular(target ? target : path, data, size);
+        ok = (target || errno != ENOMEM) && replace_regular(target ? target : path, data, size);
         free(target);
     }
     if (ok)
         return USP_OK;
-    usp_fail_errno(err, path, "write");
-    if (err)
-        err->status = USP_EIO;
-    return USP_EIO;
+    return usp_fail_write(err, path);
 }

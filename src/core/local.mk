@@ -10,6 +10,7 @@ libcore_la_SOURCES += \
 	src/core/envelope.c \
 	src/core/error.h \
 	src/core/file.c src/core/file.h \
+	src/core/json.c src/core/json.h \
 	src/core/random.c src/core/random.h \
 	src/core/size.c src/core/size.h \
 	src/core/sync.c src/core/sync.h \
