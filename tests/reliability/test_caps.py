@@ -92,7 +92,7 @@ def test_a_header_that_claims_much_gets_no_memory_for_it():
     write("a", b"\x28\xb5\x2f\xfd\x00\xb0" + b"\x11\x00\x00a\n")
     refused("batch a", "too much memory")
     write("a", tfrecord(bytes(40))[:30])
-    refused("cat a --reader tfrecord --max-record 39", "longer than")
+    refused("cat a --reader tfrecord --max-record 39", "over max.record")
     write("m/model.safetensors", struct.pack("<Q", 4 * MIB + 1) + bytes(5 * MIB))
     refused("sample --model-dir m", "limit of 4 MiB")
 
