@@ -15,6 +15,7 @@ include tests/queues/local.mk
 include tests/pipeline/local.mk
 include tests/ingest/local.mk
 include tests/graph/local.mk
+include tests/races/local.mk
 include tests/probability/local.mk
 include tests/learn/local.mk
 include tests/cli/local.mk

@@ -1,0 +1,7 @@
+libtestsupport_la_SOURCES += tests/races/race.c tests/races/race.h
+
+check_PROGRAMS += tests/races/test_queues
+check_PROGRAMS += tests/races/test_saver
+check_PROGRAMS += tests/races/test_pipeline
+check_PROGRAMS += tests/races/test_session
+tests_races_test_session_LDADD = $(GRAPH_TEST_LIBS)
