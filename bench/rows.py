@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
-from bench import bpe, cat, from_python, graph, probability, scale
+from bench import bpe, cat, contention, from_python, graph, probability, scale
 from bench.corpora import COMPRESSORS
 from bench.measure import (
     BUILD,
@@ -233,6 +233,7 @@ ROWS: dict[str, Callable[[Setting], Iterator[Result]]] = {
     "memory": memory,
     "cat": cat.rows,
     "scale": scale.one_rank,
+    "contention": contention.rows,
     "python": from_python.iteration,
     "python-import": from_python.first_batch,
     "python-peers": from_python.beside_peers,

@@ -2,7 +2,7 @@
  * that the loss and the gradients are those of the fused usp_lstm(), and then trains the cell.
  *
  *     cc custom_cell.c $(pkg-config --cflags --libs unspool-graph) -lm
- *     ./a.out [HIDDEN BATCH UNROLL STEPS]
+ *     ./a.out [HIDDEN BATCH UNROLL STEPS [THREADS]]
  */
 #include <math.h>
 #include <stdio.h>
@@ -18,7 +18,7 @@ enum { EMBEDDING, WEIGHT_IH, WEIGHT_HH, BIAS, DECODER, DECODER_BIAS, WEIGHTS };
 
 #define TOLERANCE 1e-4 /* of the largest element; the two round differently */
 
-static long hidden = 32, rows = 16, unroll = 12, steps = 40;
+static long hidden = 32, rows = 16, unroll = 12, steps = 40, threads = 0;
 
 /* ---- The model ---- */
 
@@ -230,13 +230,14 @@ static usp_status check_and_train(model *m, usp_session *session, usp_error *err
 
 int main(int argc, char **argv)
 {
-    long *const sizes[] = { &hidden, &rows, &unroll, &steps };
+    long *const sizes[] = { &hidden, &rows, &unroll, &steps, &threads };
     for (int i = 1; i < argc; i++) {
         char *end = argv[i];
-        long size = argc == 5 ? strtol(argv[i], &end, 10) : 0;
+        long size = argc == 5 || argc == 6 ? strtol(argv[i], &end, 10) : 0;
         if (size < 1 || size > 100000 || *end) {
-            fputs("usage: custom_cell [HIDDEN BATCH UNROLL STEPS], each from 1 to 100000\n",
-                  stderr);
+            fputs(
+                "usage: custom_cell [HIDDEN BATCH UNROLL STEPS [THREADS]], each from 1 to 100000\n",
+                stderr);
             return 2;
         }
         *sizes[i - 1] = size;
@@ -251,6 +252,8 @@ int main(int argc, char **argv)
         st = usp_graph_new(&m.graph, &err);
     if (st == USP_OK)
         st = usp_session_new(m.graph, &session, &err);
+    if (st == USP_OK)
+        st = usp_session_set_threads(session, (int)threads, &err);
     if (st == USP_OK)
         st = add_weights(&m, session, &err);
     if (st == USP_OK) {

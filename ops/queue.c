@@ -121,7 +121,8 @@ static usp_status enqueue_run(usp_call *call, usp_error *err)
     }
     free(tensors);
     call->run->enqueued += added;
-    return usp_wait_outcome(call, st, err);
+    /* Another run may have the items by now, so a close that came after them is no failure. */
+    return st == USP_OK ? st : usp_wait_outcome(call, st, err);
 }
 
 static usp_status dequeue_shape(const usp_call *call, usp_error *err)

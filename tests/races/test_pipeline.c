@@ -4,6 +4,7 @@
 #include <xxhash.h>
 
 #include "pipeline/stream.h"
+#include "src/core/tensor.h"
 #include "tests/queues/threads.h"
 #include "tests/races/race.h"
 #include "tests/support/compress.h"

@@ -183,9 +183,11 @@ static void saver_round(test_rng *rng, int threads)
 {
     static const int64_t padding = -1;
     static const usp_field x = { .name = "x", .dtype = USP_INT64, .fill = &padding };
-    const usp_saver_options options = {
-        .size = sizeof options, .batch_size = 3, .num_unroll = 1, .sequences = &x, .sequence_count = 1
-    };
+    const usp_saver_options options = { .size = sizeof options,
+                                        .batch_size = 3,
+                                        .num_unroll = 1,
+                                        .sequences = &x,
+                                        .sequence_count = 1 };
     shop s;
     usp_saver *saver = NULL;
     new_shop(&s, threads);
