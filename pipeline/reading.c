@@ -276,9 +276,12 @@ static size_t most_workers(void)
 size_t usp_reading_threads(const usp_options *options)
 {
     enum { MOST = 8 }; /* more would outrun the one thread that assembles batches */
+    enum { MOST_A_CORE = 4 };
     int cores = usp_cpu_count();
     size_t wanted = (size_t)(options->threads ? options->threads : cores < MOST ? cores : MOST);
-    size_t most = most_workers();
+    /* A few to a core overlap their waits for a disk. More only push blocks out of the cache. */
+    size_t useful = MOST_A_CORE * (size_t)cores, most = most_workers();
+    most = useful < most ? useful : most;
     return ((wanted < most ? wanted : most) - 1) / usp_rank_shards(options) + 1;
 }
 

@@ -47,7 +47,10 @@ static inline void usp_cpu_relax(void)
 #endif
 }
 
-/* The cores that this process may use. */
+/* The cores that this process may use: those it may run on, or its container's quota. */
 int usp_cpu_count(void);
+
+/* The quota of the cgroup mounted at `cgroups`, in cores and rounded up, or INT_MAX. */
+int usp_cpu_quota(const char *cgroups);
 
 #endif

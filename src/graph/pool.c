@@ -11,6 +11,14 @@
  * sleep and wake at each of its steps. */
 #define SPIN_NS 100000
 
+/* A spin is in vain when the thread that it waits for has no core, and worse when that thread needs
+ * this very one. So after a few such in a row, ever more waits sleep at once. */
+enum { FREE_MISSES = 2, MOST_SKIPS_LOG2 = 6 };
+
+typedef struct backoff {
+    int misses, skips;
+} backoff;
+
 typedef struct loop {
     struct loop *next;
     usp_tile_work *work;
@@ -26,18 +34,29 @@ struct usp_pool {
     pthread_cond_t posted, finished;
     loop *open; /* those with unclaimed tiles, oldest first */
     atomic_size_t posts;
+    backoff callers;
     bool stopping;
     int started;
     pthread_t helpers[USP_MAX_THREADS - 1];
 };
 
-static void spin_until(const usp_pool *pool, const atomic_size_t *counter, size_t value)
+/* Gives up the lock while it spins. */
+static void spin_until(usp_pool *pool, backoff *b, const atomic_size_t *counter, size_t value)
 {
-    if (!pool->spins)
+    if (!pool->spins || b->skips) {
+        b->skips -= b->skips > 0;
         return;
+    }
+    pthread_mutex_unlock(&pool->lock);
     int64_t end = usp_now_ns() + SPIN_NS;
-    while (atomic_load_explicit(counter, memory_order_relaxed) < value && usp_now_ns() < end)
+    bool in_time = true;
+    while (in_time && atomic_load_explicit(counter, memory_order_relaxed) < value) {
         usp_cpu_relax();
+        in_time = usp_now_ns() < end;
+    }
+    pthread_mutex_lock(&pool->lock);
+    b->misses = in_time ? 0 : b->misses + (b->misses < FREE_MISSES + MOST_SKIPS_LOG2);
+    b->skips = b->misses > FREE_MISSES ? 1 << (b->misses - FREE_MISSES) : 0;
 }
 
 static loop **link_to(usp_pool *pool, const loop *target)
@@ -64,14 +83,13 @@ static void run_tile(usp_pool *pool, loop *l)
 static void *help(void *argument)
 {
     usp_pool *pool = argument;
+    backoff own = { 0 };
     pthread_mutex_lock(&pool->lock);
     while (!pool->stopping) {
         while (pool->open)
             run_tile(pool, pool->open);
         size_t seen = pool->posts;
-        pthread_mutex_unlock(&pool->lock);
-        spin_until(pool, &pool->posts, seen + 1);
-        pthread_mutex_lock(&pool->lock);
+        spin_until(pool, &own, &pool->posts, seen + 1);
         if (pool->posts == seen && !pool->stopping)
             pthread_cond_wait(&pool->posted, &pool->lock);
     }
@@ -103,11 +121,8 @@ void usp_pool_for(usp_pool *pool, size_t count, usp_tile_work *work, void *conte
     post(pool, &l);
     while (l.claimed < count)
         run_tile(pool, &l);
-    if (l.done < count) {
-        pthread_mutex_unlock(&pool->lock);
-        spin_until(pool, &l.done, count);
-        pthread_mutex_lock(&pool->lock);
-    }
+    if (l.done < count)
+        spin_until(pool, &pool->callers, &l.done, count);
     while (l.done < count)
         pthread_cond_wait(&pool->finished, &pool->lock);
     pthread_mutex_unlock(&pool->lock);

@@ -1,8 +1,10 @@
 /* Deadlines, threads, cancellation and the choice of kernels. */
 #include "tests/support/support.h"
 
+#include <limits.h>
 #include <sched.h>
 #include <signal.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "src/core/cancel.h"
@@ -156,7 +158,31 @@ static void only_the_allowed_cores_count(void **state)
     assert_int_equal(sched_setaffinity(0, sizeof one, &one), 0);
     assert_int_equal(usp_cpu_count(), 1);
     assert_int_equal(sched_setaffinity(0, sizeof all, &all), 0);
-    assert_int_equal(usp_cpu_count(), CPU_COUNT(&all));
+    int quota = usp_cpu_quota("/sys/fs/cgroup");
+    assert_int_equal(usp_cpu_count(), CPU_COUNT(&all) < quota ? CPU_COUNT(&all) : quota);
+}
+
+static void a_containers_quota_counts_as_its_cores(void **state)
+{
+    (void)state;
+    const char *cgroups = scratch_path(".");
+    assert_int_equal(usp_cpu_quota(cgroups), INT_MAX);
+    assert_int_equal(mkdir(scratch_path("cpu"), 0700), 0);
+    scratch_text("cpu/cpu.cfs_period_us", "100000\n");
+    scratch_text("cpu/cpu.cfs_quota_us", "300000\n");
+    assert_int_equal(usp_cpu_quota(cgroups), 3);
+    scratch_text("cpu/cpu.cfs_quota_us", "-1\n");
+    assert_int_equal(usp_cpu_quota(cgroups), INT_MAX);
+
+    static const struct {
+        const char *text;
+        int cores;
+    } cases[] = { { "150000 100000\n", 2 }, { "1000 100000\n", 1 }, { "max 100000\n", INT_MAX },
+                  { "5 0\n", INT_MAX },     { "", INT_MAX },        { "99999999999 1", INT_MAX } };
+    for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
+        scratch_text("cpu.max", cases[i].text);
+        assert_int_equal(usp_cpu_quota(cgroups), cases[i].cores);
+    }
 }
 
 int main(void)
@@ -170,6 +196,7 @@ int main(void)
         cmocka_unit_test(data_or_the_end_of_a_pipe_ends_the_wait),
         cmocka_unit_test(the_environment_can_choose_the_portable_kernels),
         cmocka_unit_test(only_the_allowed_cores_count),
+        cmocka_unit_test(a_containers_quota_counts_as_its_cores),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,6 +1,7 @@
 /* The session's threads, and the matrix product on them. */
 #include <unistd.h>
 
+#include "src/core/cpu.h"
 #include "src/graph/node.h"
 #include "src/graph/pool.h"
 #include "tests/graph/fixture.h"
@@ -80,6 +81,48 @@ static void a_session_has_the_threads_that_it_is_given(void **state)
         assert_fails(RUN(target), USP_ESTATE, "cannot change during a run");
         usleep(2000); /* the threads fall asleep */
     }
+}
+
+/* For the threads that have set this, the clock leaps, so that a spin reads it twice and fails. */
+static _Thread_local atomic_int *leaps;
+
+int64_t __real_usp_now_ns(void);
+int64_t __wrap_usp_now_ns(void);
+int64_t __wrap_usp_now_ns(void)
+{
+    return leaps ? atomic_fetch_add(leaps, 1) * INT64_C(1000000000) : __real_usp_now_ns();
+}
+
+typedef struct watch {
+    pthread_t caller;
+    pthread_barrier_t barrier;
+    atomic_int leaps;
+} watch;
+
+static void watch_the_helper(void *context, size_t tile)
+{
+    watch *w = context;
+    if (!pthread_equal(pthread_self(), w->caller))
+        leaps = &w->leaps;
+    meet(&w->barrier, tile);
+}
+
+static void a_thread_that_spins_in_vain_gives_it_up(void **state)
+{
+    (void)state;
+    if (usp_cpu_count() < 2)
+        skip();
+    watch w = { .caller = pthread_self() };
+    usp_pool *pool = NULL;
+    pthread_barrier_init(&w.barrier, NULL, 2);
+    assert_ok(usp_pool_new(2, &pool, &test_err));
+    for (int i = 0; i < LOOPS; i++) {
+        usp_pool_for(pool, 2, watch_the_helper, &w);
+        usleep(100);
+    }
+    usp_pool_free(pool);
+    pthread_barrier_destroy(&w.barrier);
+    assert_in_range(w.leaps / 2, 1, LOOPS / 2); /* 12, unless work came before it looked */
 }
 
 /* Small integers, so that every sum is exact. */
@@ -165,6 +208,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(concurrent_loops_run_each_tile_once),
         graph_test(a_session_has_the_threads_that_it_is_given),
+        cmocka_unit_test(a_thread_that_spins_in_vain_gives_it_up),
         graph_test(a_large_product_is_put_together_from_tiles),
         graph_test(concurrent_runs_share_the_threads),
     };

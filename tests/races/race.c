@@ -39,6 +39,11 @@ void race_fail(const char *what, const char *file, int line)
     abort();
 }
 
+int __wrap_usp_cpu_count(void)
+{
+    return 16;
+}
+
 static void on_hang(int signal)
 {
     static const char text[] = "a thread never woke\n";
