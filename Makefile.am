@@ -10,7 +10,8 @@ noinst_PROGRAMS =
 check_PROGRAMS =
 pkginclude_HEADERS = include/unspool/unspool.h
 EXTRA_DIST = LICENSE docs dev .ci/run .clang-format .clang-tidy pyproject.toml \
-	$(srcdir)/tools/*.sh $(srcdir)/tools/*.py $(srcdir)/tests/*/*.py tests/install/user.c
+	$(srcdir)/tools/*.sh $(srcdir)/tools/*.py $(srcdir)/tests/*/*.py tests/install/user.c \
+	$(srcdir)/tests/docs/contexts/*.in
 lib_LTLIBRARIES = libunspool.la
 
 # libcore holds hidden helpers that both libraries carry. libstream is all of libunspool; the

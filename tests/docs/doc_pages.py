@@ -54,13 +54,27 @@ def block_that_starts(page, start):
 
 
 def prose_of(page):
-    return BLOCK.sub("", PAGES[page].read_text())
+    """The page with its blocks blanked, so that lines keep their numbers."""
+    return BLOCK.sub(lambda block: "\n" * block[0].count("\n"), PAGES[page].read_text())
 
 
+@functools.cache
 def spans_of(page):
     """The code that stands within the page's sentences and tables."""
-    spans = re.findall(r"`([^`]+)`", prose_of(page))
-    return [" ".join(span.replace("\\|", "|").split()) for span in spans]
+    text = prose_of(page)
+    return [
+        Block(page, text.count("\n", 0, span.start()) + 1, "sh", " ".join(span[1].split()))
+        for span in re.finditer(r"`([^`]+)`", text.replace("\\|", "|"))
+    ]
+
+
+def inline_commands(page):
+    """The spans that are whole commands: not the name of one, nor a form with words to fill in."""
+    program = r"(\w+=\S.* )?(\./dev|build/[\w/]+|cc|make|mpirun|pip|pytest|sudo) "
+    whole = rf"{program}|unspool (?!state merge$)\w+ "
+    form = r"\.\.\.|\[|(?<![\w=-])[A-Z][A-Z_]+\b(?!=)"
+    spans = spans_of(page)
+    return [span for span in spans if re.match(whole, span.text) and not re.search(form, span.text)]
 
 
 @functools.cache
