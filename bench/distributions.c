@@ -61,10 +61,10 @@ static usp_status median_time(usp_session *session, const usp_run *run, double *
     usp_status st = USP_OK;
     /* The kernel takes a while to move a new thread to a core of its own. */
     for (double end = milliseconds() + WARM_UP_MS; st == USP_OK && milliseconds() < end;)
-        st = usp_session_run(session, run, &result, USP_FOREVER, err);
+        st = usp_session_run(session, run, USP_FOREVER, &result, err);
     for (int i = 0; st == USP_OK && i < RUNS; i++) {
         double start = milliseconds();
-        st = usp_session_run(session, run, &result, USP_FOREVER, err);
+        st = usp_session_run(session, run, USP_FOREVER, &result, err);
         times[i] = milliseconds() - start;
     }
     usp_tensor_free(&result);

@@ -45,7 +45,7 @@ int main(void)
         st = usp_session_new(graph, &session, &err);
     double start = 0;
     for (int i = 0; st == USP_OK && i <= RUNS; i++) {
-        st = usp_session_run(session, &run, &result, USP_FOREVER, &err);
+        st = usp_session_run(session, &run, USP_FOREVER, &result, &err);
         start = i ? start : nanoseconds();
     }
     if (st == USP_OK)

@@ -61,9 +61,9 @@ static usp_status check_fresh(const char *pattern, const usp_options *options, u
     usp_checkpoint *first;
     const usp_options rank_0 = { .world = 1 };
     if (!options->rank || usp_rank_path("", pattern, &rank_0, path, sizeof path, NULL) != USP_OK ||
-        usp_checkpoint_read(path, &first, NULL) != USP_OK)
+        usp_checkpoint_load(path, &first, NULL) != USP_OK)
         return USP_OK;
-    int64_t world = usp_checkpoint_options(first)->world;
+    int64_t world = usp_checkpoint_get_options(first)->world;
     usp_checkpoint_free(first);
     if (world == options->world)
         return USP_OK;
@@ -77,7 +77,7 @@ static usp_status check_fresh(const char *pattern, const usp_options *options, u
 /* Saving over an exporter's state would leave its files with nothing to complete them. */
 static usp_status read_own(const char *path, usp_checkpoint **own, usp_error *err)
 {
-    usp_status st = usp_checkpoint_read(path, own, err);
+    usp_status st = usp_checkpoint_load(path, own, err);
     const usp_checkpoint_output *output = st == USP_OK ? usp_checkpoint_output_at(*own, 0) : NULL;
     if (output)
         return usp_error_set(err, USP_EMISMATCH,
@@ -91,7 +91,7 @@ static usp_status read_own(const char *path, usp_checkpoint **own, usp_error *er
 static usp_status load_either(const batch_job *job, const char *from, usp_error *err)
 {
     usp_checkpoint *given = NULL, *own = NULL;
-    usp_status st = from ? usp_checkpoint_read(from, &given, err) : USP_OK;
+    usp_status st = from ? usp_checkpoint_load(from, &given, err) : USP_OK;
     if (st == USP_OK && job->state)
         st = read_own(job->state, &own, err);
     if (st == USP_OK || (st == USP_ENOTFOUND && given)) {
@@ -107,7 +107,7 @@ static usp_status load_either(const batch_job *job, const char *from, usp_error 
 
 static usp_status load_state(batch_job *job, const cli_args *args, usp_error *err)
 {
-    const usp_options *options = usp_pipeline_options(job->pipeline);
+    const usp_options *options = usp_pipeline_get_options(job->pipeline);
     const char *pattern = job->state, *from = args->values[FLAG_RESUME_FROM];
     if (!pattern)
         return from ? load_either(job, from, err) : USP_OK;

@@ -77,7 +77,7 @@ static usp_status check_redirection(const cli_args *args, usp_error *err)
 
 static usp_progress progress_of(const cat_job *job)
 {
-    usp_ingest_totals totals = usp_ingest_get_totals(job->ingest);
+    usp_ingest_totals totals = *usp_ingest_progress(job->ingest);
     return (usp_progress){ .bytes_read = totals.bytes_read, .bytes_total = totals.bytes_total };
 }
 
@@ -104,7 +104,7 @@ static usp_status open_job(cat_job *job, const cli_args *args, usp_error *err)
         return st;
 
     usp_progress first = progress_of(job);
-    job->first_record = usp_ingest_get_totals(job->ingest).records;
+    job->first_record = usp_ingest_progress(job->ingest)->records;
     job->meter = progress_start(&first, 1, INT64_MAX);
     job->meter.visible &= !job->format.terminal && !job->options.follow;
     job->save_at = signals_now() + SAVE_SECONDS;
@@ -164,7 +164,7 @@ static usp_status copy(cat_job *job, usp_error *stop, usp_error *err)
 
 static void report_totals(const cat_job *job)
 {
-    usp_ingest_totals totals = usp_ingest_get_totals(job->ingest);
+    usp_ingest_totals totals = *usp_ingest_progress(job->ingest);
     int64_t count = totals.records - job->first_record;
     char before[64] = "", held[96] = "";
     if (job->first_record)

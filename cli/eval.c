@@ -18,7 +18,8 @@ static bool on_progress(void *context, const usp_progress *progress)
 
 static usp_status evaluate(usp_model *model, const cli_args *args, usp_error *err)
 {
-    usp_options options = *usp_model_options(model);
+    usp_options options = *usp_model_get_options(model);
+    options.size = sizeof options;
     options.warn = args->options.warn;
     usp_status st = args_apply_options(args, &options, err);
     if (st != USP_OK)
@@ -31,10 +32,14 @@ static usp_status evaluate(usp_model *model, const cli_args *args, usp_error *er
     if (st != USP_OK)
         return st;
 
-    if (result.totals.skipped || result.totals.replaced)
-        report_count(result.totals.steps, "batch", "batches", &result.totals, "");
-    output_printf("{\"tokens\": %" PRId64 ", \"loss\": %.9g, \"perplexity\": ",
-                  result.totals.tokens, result.loss);
+    const usp_progress totals = { .sequences = result.sequences,
+                                  .tokens = result.tokens,
+                                  .skipped = result.skipped,
+                                  .replaced = result.replaced };
+    if (result.skipped || result.replaced)
+        report_count(result.steps, "batch", "batches", &totals, "");
+    output_printf("{\"tokens\": %" PRId64 ", \"loss\": %.9g, \"perplexity\": ", result.tokens,
+                  result.loss);
     if (isfinite(exp(result.loss)))
         output_printf("%.9g", exp(result.loss));
     else

@@ -29,7 +29,7 @@ static void print_progress(const usp_checkpoint *checkpoint)
                   "replaced   %" PRId64 "\n",
                   usp_checkpoint_version(checkpoint), progress->steps, progress->sequences,
                   progress->tokens, progress->skipped, progress->replaced);
-    const usp_options *options = usp_checkpoint_options(checkpoint);
+    const usp_options *options = usp_checkpoint_get_options(checkpoint);
     if (options->world > 1)
         output_printf("rank       %" PRId64 " of %" PRId64 "\n", options->rank, options->world);
     if (usp_checkpoint_drained(checkpoint))
@@ -169,9 +169,9 @@ static void print_ingest_files(const usp_ingest *ingest, size_t limit)
     print_left_out(count - shown);
 }
 
-static void print_ingest(const usp_ingest *ingest, size_t limit)
+static void print_ingest(usp_ingest *ingest, size_t limit)
 {
-    usp_ingest_totals totals = usp_ingest_get_totals(ingest);
+    usp_ingest_totals totals = *usp_ingest_progress(ingest);
     output_printf("kind       ingestion, as by unspool cat\n"
                   "records    %" PRId64 "\n"
                   "skipped    %" PRId64 "\n"
@@ -199,7 +199,7 @@ static usp_status merge(const char *const *paths, size_t count, const char *outp
     if (!count || !output || strcmp(output, "-") == 0)
         return usp_error_set(err, USP_EINVAL,
                              "state merge needs the ranks' checkpoints, and -o FILE");
-    usp_status st = usp_checkpoints_merge_files(paths, count, output, err);
+    usp_status st = usp_checkpoint_merge_files(paths, count, output, err);
     if (st == USP_OK)
         report_line("%s: merged from %zu rank%s", output, count, count == 1 ? "" : "s");
     return st;
@@ -223,7 +223,7 @@ static usp_status run(cli_args *args, usp_error *err)
         return st;
 
     usp_checkpoint *checkpoint;
-    st = usp_checkpoint_read(args->files[0], &checkpoint, err);
+    st = usp_checkpoint_load(args->files[0], &checkpoint, err);
     const char *slash = strrchr(args->files[0], '/');
     if (st == USP_EDATA && strcmp(slash ? slash + 1 : args->files[0], "checkpoint") == 0)
         return usp_error_set(err, st, "%s; if it is train's, state cannot show it", err->message);
@@ -232,7 +232,7 @@ static usp_status run(cli_args *args, usp_error *err)
 
     print_progress(checkpoint);
     print_outputs(checkpoint);
-    print_options(usp_checkpoint_options(checkpoint));
+    print_options(usp_checkpoint_get_options(checkpoint));
     print_files(checkpoint, limit);
     print_rows(checkpoint, limit);
     print_states(checkpoint);

@@ -97,7 +97,7 @@ static usp_status open_job(train_job *job, cli_args *args, usp_error *err)
 static void describe_pace(train_job *job, char *out, size_t capacity)
 {
     const usp_training *now = usp_trainer_progress(job->trainer);
-    double tokens = (double)(now->stream.tokens - job->meter.first.tokens);
+    double tokens = (double)(now->stream->tokens - job->meter.first.tokens);
     (void)snprintf(out, capacity, "loss %.4f, %s tokens/s", now->loss,
                    numbers_grouped(tokens > 0 ? (int64_t)(tokens / job->seconds) : 0).text);
 }
@@ -116,7 +116,7 @@ static usp_status take_steps(train_job *job, usp_error *err)
             char pace[96];
             describe_pace(job, pace, sizeof pace);
             const usp_training *now = usp_trainer_progress(job->trainer);
-            progress_update_with(&job->meter, &now->stream, now->epoch, pace);
+            progress_update_with(&job->meter, now->stream, now->epoch, pace);
         }
     }
     return st == USP_END ? USP_OK : st;
@@ -131,12 +131,12 @@ static void report_totals(train_job *job)
                     job->folder);
     char pace[96] = ", ", faults[96] = "";
     describe_pace(job, pace + 2, sizeof pace - 2);
-    if (now.stream.skipped || now.stream.replaced)
+    if (now.stream->skipped || now.stream->replaced)
         (void)snprintf(faults, sizeof faults,
                        "; bad records: %" PRId64 " skipped, %" PRId64 " replaced",
-                       now.stream.skipped, now.stream.replaced);
-    report_line("%" PRId64 " step%s, %s tokens%s%s%s", now.stream.steps,
-                now.stream.steps == 1 ? "" : "s", numbers_grouped(now.stream.tokens).text,
+                       now.stream->skipped, now.stream->replaced);
+    report_line("%" PRId64 " step%s, %s tokens%s%s%s", now.stream->steps,
+                now.stream->steps == 1 ? "" : "s", numbers_grouped(now.stream->tokens).text,
                 isnan(now.loss) ? "" : pace, faults, report_run_note(job->meter.first.steps).text);
 }
 
@@ -144,7 +144,7 @@ static usp_status run_job(train_job *job, const cli_args *args, usp_error *err)
 {
     signals_defer();
     usp_status st = usp_trainer_begin(job->trainer, err);
-    job->meter = progress_start(&usp_trainer_progress(job->trainer)->stream, args->options.epochs,
+    job->meter = progress_start(usp_trainer_progress(job->trainer)->stream, args->options.epochs,
                                 job->last_step);
     job->save_at = signals_now() + (job->save_every >= 0 ? job->save_every : LEAST_SAVE_SECONDS);
     if (st != USP_OK)
@@ -155,7 +155,7 @@ static usp_status run_job(train_job *job, const cli_args *args, usp_error *err)
         (void)usp_trainer_save(job->trainer, NULL);
     if (st != USP_OK)
         return st;
-    if (!usp_trainer_progress(job->trainer)->stream.steps && job->last_step && !signals_caught())
+    if (!usp_trainer_progress(job->trainer)->stream->steps && job->last_step && !signals_caught())
         return usp_error_set(err, USP_EDATA, "%s: there is no text to train on", args->files[0]);
     return signals_caught() ? save(job, err) : usp_trainer_finish(job->trainer, err);
 }

@@ -128,7 +128,7 @@ static usp_status add_weights(model *m, usp_session *session, usp_error *err)
         usp_run assign = { .targets = USP_LIST(
                                usp_assign(m->weights[i], usp_constant(m->graph, &start))) };
         if (st == USP_OK)
-            st = usp_session_run(session, &assign, NULL, USP_FOREVER, err);
+            st = usp_session_run(session, &assign, USP_FOREVER, NULL, err);
         usp_tensor_free(&start);
     }
     return st;
@@ -203,7 +203,7 @@ static usp_status check_and_train(model *m, usp_session *session, usp_error *err
     usp_status st = USP_OK;
     double worst = 0, first_loss = 0, start = 0;
     for (int step = 0; st == USP_OK && step < CHECKED_BATCHES; step++) {
-        st = usp_session_run(session, &run, results, 0, err);
+        st = usp_session_run(session, &run, 0, results, err);
         for (int i = 0; st == USP_OK && i < OUTCOMES; i++)
             worst = fmax(worst, difference(&results[i], &results[OUTCOMES + i]));
         first_loss = st == USP_OK && !step ? *(float *)results[LOSS].data : first_loss;
@@ -211,7 +211,7 @@ static usp_status check_and_train(model *m, usp_session *session, usp_error *err
 
     run.fetches = (usp_list){ &both[LOSS], 1 };
     for (long step = 0; st == USP_OK && step <= steps; step++) {
-        st = usp_session_run(session, &run, &results[LOSS], 0, err);
+        st = usp_session_run(session, &run, 0, &results[LOSS], err);
         start = step ? start : seconds(); /* the first run also plans */
     }
     if (st == USP_OK) {

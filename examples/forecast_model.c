@@ -107,7 +107,7 @@ static void build(model *m, usp_value **weights, uint64_t seed)
     usp_list variables = { weights, WEIGHTS }, slopes = { gradients, WEIGHTS };
     usp_gradients(usp_div(m->out[LOSS], number(m, ROWS * UNROLL)), variables, gradients);
     usp_clip_by_global_norm(slopes, 1, gradients);
-    m->update = usp_adam("adam", variables, slopes, m->in[RATE], USP_ADAM_DEFAULTS);
+    m->update = usp_adam("adam", variables, slopes, m->in[RATE], NULL);
 }
 
 /* Yields the target that gives them their first values. */
@@ -136,7 +136,7 @@ static usp_value *add_weights(model *m, usp_value **weights)
 
 static usp_status run_targets(model *m, usp_list targets, usp_error *err)
 {
-    return usp_session_run(m->session, &(usp_run){ .targets = targets }, NULL, USP_FOREVER, err);
+    return usp_session_run(m->session, &(usp_run){ .targets = targets }, USP_FOREVER, NULL, err);
 }
 
 usp_status model_new(uint64_t seed, model **out, usp_error *err)
@@ -229,7 +229,7 @@ static usp_status run_batch(model *m, usp_batch *batch, double *rate, usp_error 
     usp_run learning = { feeds, FIELDS + 1, { m->out, 2 }, USP_LIST(m->update) };
     usp_run scoring = { feeds, FIELDS, { m->out, OUTPUTS }, { 0 } };
     usp_status st =
-        usp_session_run(m->session, rate ? &learning : &scoring, m->results, USP_FOREVER, err);
+        usp_session_run(m->session, rate ? &learning : &scoring, USP_FOREVER, m->results, err);
     if (st == USP_OK)
         st = usp_batch_save_state(batch, "h", &m->results[NEW_H], err);
     if (st == USP_OK)
@@ -313,7 +313,7 @@ static usp_status advance(model *m, paths *p, void *x, int64_t rows, int64_t ste
     };
     usp_value *fetches[] = { m->out[NEW_H], m->out[NEW_C], m->draw };
     usp_run run = { feeds, step ? 4 : 3, { fetches, step ? 3 : 2 }, { 0 } };
-    return usp_session_run(m->session, &run, io, USP_FOREVER, err);
+    return usp_session_run(m->session, &run, USP_FOREVER, io, err);
 }
 
 usp_status model_sample(model *m, const double *values, size_t length, size_t horizon, double *out,

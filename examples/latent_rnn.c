@@ -148,7 +148,7 @@ static segment unroll(const model *m, usp_saver *saver, usp_value *draw_step)
 
 static usp_status run(const model *m, usp_list targets, usp_error *err)
 {
-    return usp_session_run(m->session, &(usp_run){ .targets = targets }, NULL, USP_FOREVER, err);
+    return usp_session_run(m->session, &(usp_run){ .targets = targets }, USP_FOREVER, NULL, err);
 }
 
 static usp_status add_weights(model *m, usp_error *err)
@@ -190,7 +190,7 @@ static usp_status train(const model *m, usp_saver *saver, bool surrogate, usp_er
     usp_list weights = { m->weights, WEIGHTS };
     usp_gradients(loss, weights, gradients);
     usp_value *update = usp_adam("adam", weights, (usp_list){ gradients, WEIGHTS },
-                                 usp_decayed_rate(0.03, 0.5, m->step, 0, 200), USP_ADAM_DEFAULTS);
+                                 usp_decayed_rate(0.03, 0.5, m->step, 0, 200), NULL);
     usp_value *count = usp_assign_add(m->step, usp_scalar(m->graph, USP_INT64, 1));
 
     usp_status st =
@@ -208,7 +208,7 @@ static usp_status measure_bound(const model *m, usp_saver *saver, double *bound,
     usp_tensor results[2] = { 0 };
     usp_status st = USP_OK;
     double cost = 0, steps = 0;
-    while ((st = usp_session_run(m->session, &pass, results, USP_FOREVER, err)) == USP_OK) {
+    while ((st = usp_session_run(m->session, &pass, USP_FOREVER, results, err)) == USP_OK) {
         cost += *(const float *)results[0].data;
         steps += *(const int32_t *)results[1].data;
     }

@@ -111,7 +111,7 @@ static usp_status rewind_meals(void *context, usp_error *err)
 {
     meals *m = context;
     usp_reader_free(m->reader);
-    return usp_reader_of_files(&m->path, 1, NULL, &m->reader, err);
+    return usp_reader_open(&m->path, 1, NULL, &m->reader, err);
 }
 
 static usp_status save_meals(void *context, usp_string *position, usp_error *err)
@@ -147,9 +147,11 @@ static usp_status learn(const char *folder, bool crossed, int64_t max_steps, sco
         usp_sparse_column_with_hash_bucket("drink", 1000),
         usp_crossed_column((const char *[]){ "dish", "drink" }, 2, 10000, 0),
     };
-    const usp_linear_options options = { columns, crossed ? 4 : 3, .rate = 2 };
+    const usp_linear_options options = { .columns = columns, crossed ? 4 : 3, .rate = 2 };
     meals m = { .path = "train.txt" };
-    const usp_linear_input input = { &m, rewind_meals, next_meals, save_meals, restore_meals };
+    const usp_linear_input input = {
+        .context = &m, rewind_meals, next_meals, save_meals, restore_meals
+    };
     usp_linear_classifier *model;
     usp_metrics metrics;
 

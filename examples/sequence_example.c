@@ -56,7 +56,7 @@ static usp_status write_record(usp_tfrecord_writer *writer, corpus *c, usp_error
     usp_bytes record;
     usp_status st = usp_sequence_example_serialize(&context, 1, lists, 2, &record, err);
     if (st == USP_OK)
-        st = usp_tfrecord_write(writer, record.data, record.size, err);
+        st = usp_tfrecord_writer_add(writer, record.data, record.size, err);
     usp_bytes_free(&record);
     return st;
 }
@@ -140,7 +140,7 @@ static usp_status insert_one(void *context, size_t thread, usp_error *err)
     (void)thread;
     const input *in = context;
     usp_run run = { .targets = USP_LIST(in->insert) };
-    return usp_session_run(in->session, &run, NULL, USP_FOREVER, err);
+    return usp_session_run(in->session, &run, USP_FOREVER, NULL, err);
 }
 
 /* ---- The model ---- */
@@ -193,7 +193,7 @@ static model new_model(usp_graph *graph, usp_saver *saver)
     usp_value *loss = usp_softmax_cross_entropy(m.logits, m.targets).sum;
     usp_gradients(loss, (usp_list){ w, WEIGHTS }, gradients);
     usp_value *adam = usp_adam("adam", (usp_list){ w, WEIGHTS }, (usp_list){ gradients, WEIGHTS },
-                               usp_scalar(graph, USP_FLOAT32, 0.01), USP_ADAM_DEFAULTS);
+                               usp_scalar(graph, USP_FLOAT32, 0.01), NULL);
     starts[WEIGHTS] = usp_optimizer_reset(adam);
     m.start = usp_group(graph, (usp_list){ starts, WEIGHTS + 1 });
     m.step = usp_group(graph, USP_LIST(adam, usp_save_state(batch, "h", gru.h)));
@@ -248,13 +248,13 @@ static usp_status train(usp_graph *graph, usp_saver *saver, const corpus *c, sco
     usp_coordinator *coordinator = NULL;
     usp_status st = usp_session_new(graph, &in.session, err);
     if (st == USP_OK)
-        st = usp_session_run(in.session, &start, NULL, USP_FOREVER, err);
+        st = usp_session_run(in.session, &start, USP_FOREVER, NULL, err);
     if (st == USP_OK)
         st = usp_coordinator_new(&coordinator, err);
     if (st == USP_OK)
         st = usp_runner_feed_saver(coordinator, saver, 1, insert_one, &in, err);
     while (st == USP_OK) {
-        st = usp_session_run(in.session, &step, results, USP_FOREVER, err);
+        st = usp_session_run(in.session, &step, USP_FOREVER, results, err);
         if (st == USP_OK)
             score_batch(results, s);
     }

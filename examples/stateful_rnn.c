@@ -135,7 +135,7 @@ static usp_status run_stream(usp_graph *graph, usp_pipeline *pipeline, check *c,
     usp_session *session = NULL;
     usp_status st = usp_session_new(graph, &session, err);
     while (st == USP_OK) {
-        st = usp_session_run(session, &step, results, USP_FOREVER, err);
+        st = usp_session_run(session, &step, USP_FOREVER, results, err);
         for (int row = 0; st == USP_OK && row < BATCH; row++)
             st = check_row(c, row, results, err);
     }

@@ -9,6 +9,7 @@
 #include "pipeline/expand.h"
 #include "src/core/error.h"
 #include "src/core/file.h"
+#include "src/core/sized.h"
 #include "src/core/sync.h"
 
 /* While it follows, looking again takes at most one part in PATIENCE of the time. */
@@ -27,6 +28,7 @@ struct usp_ingest {
     bool upset;        /* a file changed under this pass, so another is due at once */
     int upsets;        /* such passes in a row */
     usp_error failure;
+    usp_ingest_totals totals;
 
     usp_cancel *cancel;
     pthread_mutex_t mutex; /* only for waking a pause */
@@ -165,16 +167,15 @@ static usp_status open_job(usp_ingest *job, const char *const *paths, size_t pat
 usp_status usp_ingest_open(const char *const *paths, size_t path_count, const usp_options *text,
                            const usp_ingest_options *options, usp_ingest **out, usp_error *err)
 {
-    const usp_ingest_options defaults = { .size = sizeof defaults };
+    usp_ingest_options taken = { 0 };
     *out = NULL;
-    if (options && options->size != sizeof *options)
-        return usp_fail(err, USP_EINVAL,
-                        "the ingestion options' size is not set, or they are newer "
-                        "than this library");
+    usp_status st = USP_TAKE_SIZED(usp_ingest_options, reread, options, &taken, err);
+    if (st != USP_OK)
+        return st;
     usp_ingest *job = new_job();
     if (!job)
         return usp_no_memory(err);
-    usp_status st = open_job(job, paths, path_count, text, options ? options : &defaults, err);
+    st = open_job(job, paths, path_count, text, &taken, err);
     if (st == USP_OK)
         *out = job;
     else
@@ -352,7 +353,7 @@ usp_status usp_ingest_state(usp_ingest *job, usp_bytes *out, usp_error *err)
     return st == USP_OK ? usp_ledger_encode(&job->ledger, out, err) : st;
 }
 
-usp_ingest_totals usp_ingest_get_totals(const usp_ingest *job)
+const usp_ingest_totals *usp_ingest_progress(usp_ingest *job)
 {
     const usp_ledger *ledger = &job->ledger;
     usp_ingest_totals totals = { .records = (int64_t)ledger->records,
@@ -370,12 +371,15 @@ usp_ingest_totals usp_ingest_get_totals(const usp_ingest *job)
         totals.bytes_total += (int64_t)entry->stamp.size;
     }
     totals.bytes_total = job->survey.pipes ? -1 : totals.bytes_total;
-    return totals;
+    job->totals = totals;
+    return &job->totals;
 }
 
 usp_status usp_ingest_inspect(const char *path, usp_ingest **out, usp_error *err)
 {
     *out = NULL;
+    if (access(path, F_OK) != 0)
+        return usp_fail_errno(err, path, "open");
     if (!usp_is_ledger(path))
         return usp_fail(err, USP_EMISMATCH, "%s: not an unspool ingestion state", path);
     usp_ingest *job = new_job();

@@ -35,7 +35,7 @@ static usp_status lock_file(const char *name, const char *state, int *out, usp_e
         usp_status st = USP_OK;
         if (flock(fd, LOCK_EX | LOCK_NB) != 0 && errno != ENOSYS && errno != EOPNOTSUPP)
             st = errno == EWOULDBLOCK
-                     ? usp_fail(err, USP_EIO, "%s: another run is using this state", state)
+                     ? usp_fail(err, USP_ESTATE, "%s: another run is using this state", state)
                      : usp_fail_write(err, state);
         if (st == USP_OK && (fstat(fd, &held) != 0 || held.st_nlink)) {
             *out = fd;

@@ -183,28 +183,29 @@ const char *usp_event_writer_path(const usp_event_writer *writer)
     return writer->path;
 }
 
-usp_status usp_write_summary(usp_event_writer *writer, int64_t step, usp_string summary,
-                             usp_error *err)
+usp_status usp_event_writer_add_summary(usp_event_writer *writer, int64_t step, usp_string summary,
+                                        usp_error *err)
 {
     usp_status st = usp_summary_check(summary, err);
     return st == USP_OK ? append(writer, (usp_event){ .step = step, .summary = summary }, err) : st;
 }
 
-usp_status usp_write_scalar(usp_event_writer *writer, int64_t step, const char *tag, double value,
-                            usp_error *err)
+usp_status usp_event_writer_add_scalar(usp_event_writer *writer, int64_t step, const char *tag,
+                                       double value, usp_error *err)
 {
     usp_bytes summary = { 0 };
     usp_status st = usp_summary_check_tag(tag, err);
     if (st == USP_OK)
         st = usp_summary_of_scalar(tag, value, &summary, err);
     if (st == USP_OK)
-        st = usp_write_summary(writer, step, (usp_string){ summary.data, summary.size }, err);
+        st = usp_event_writer_add_summary(writer, step, (usp_string){ summary.data, summary.size },
+                                          err);
     usp_bytes_free(&summary);
     return st;
 }
 
-usp_status usp_write_session_event(usp_event_writer *writer, int64_t step, usp_session_event event,
-                                   usp_error *err)
+usp_status usp_event_writer_add_session_event(usp_event_writer *writer, int64_t step,
+                                              usp_session_event event, usp_error *err)
 {
     if (event < USP_SESSION_START || event > USP_SESSION_CHECKPOINT)
         return usp_fail(err, USP_EINVAL, "%d is not a session event", (int)event);

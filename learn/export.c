@@ -9,6 +9,7 @@
 #include "learn/monitor.h"
 #include "src/core/buffer.h"
 #include "src/core/error.h"
+#include "src/core/sized.h"
 
 typedef struct exporter {
     char *given_dir;
@@ -146,7 +147,7 @@ static void exporter_free(void *self)
     free(e);
 }
 
-usp_status usp_export_monitor_new(const usp_export_options *options, usp_monitor **out,
+usp_status usp_export_monitor_new(const usp_export_monitor_options *given, usp_monitor **out,
                                   usp_error *err)
 {
     static const usp_monitor_hooks hooks = { .name = "ExportMonitor",
@@ -155,16 +156,19 @@ usp_status usp_export_monitor_new(const usp_export_options *options, usp_monitor
                                              .end = export_latest,
                                              .free = exporter_free };
     *out = NULL;
-    if (!options)
-        return usp_fail(err, USP_EINVAL, "ExportMonitor needs options");
+    usp_export_monitor_options options = { 0 };
+    usp_status st =
+        USP_TAKE_SIZED(usp_export_monitor_options, exports_to_keep, given, &options, err);
+    if (st != USP_OK)
+        return st;
     exporter *e = calloc(1, sizeof *e);
     if (!e)
         return usp_no_memory(err);
-    e->keep = options->exports_to_keep ? options->exports_to_keep : 5;
-    e->given_dir = options->export_dir ? strdup(options->export_dir) : NULL;
-    if (options->export_dir && !e->given_dir) {
+    e->keep = options.exports_to_keep ? options.exports_to_keep : 5;
+    e->given_dir = options.export_dir ? strdup(options.export_dir) : NULL;
+    if (options.export_dir && !e->given_dir) {
         exporter_free(e);
         return usp_no_memory(err);
     }
-    return usp_every_n_new(&hooks, e, usp_schedule_of(options->every_n, 1), out, err);
+    return usp_every_n_new(&hooks, e, usp_schedule_of(options.every_n, 1), out, err);
 }

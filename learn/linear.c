@@ -9,6 +9,7 @@
 #include "learn/folder.h"
 #include "ops/classifier.h"
 #include "ops/family.h"
+#include "src/core/sized.h"
 
 static usp_status take_options(usp_linear_classifier *c, const usp_linear_options *options,
                                usp_error *err)
@@ -82,9 +83,9 @@ static void build_training(usp_linear_classifier *c, usp_value **room)
     ftrl.l1 = s[USP_LINEAR_L1];
     ftrl.l2 = s[USP_LINEAR_L2];
     if (c->optimizer == USP_LINEAR_FTRL)
-        c->learn = usp_ftrl("ftrl", weights, gradients, rate, ftrl);
+        c->learn = usp_ftrl("ftrl", weights, gradients, rate, &ftrl);
     else if (c->optimizer == USP_LINEAR_ADAM)
-        c->learn = usp_adam("adam", weights, gradients, rate, USP_ADAM_DEFAULTS);
+        c->learn = usp_adam("adam", weights, gradients, rate, NULL);
     else
         c->learn = usp_sgd(weights, gradients, rate);
 
@@ -121,18 +122,22 @@ usp_status usp_linear_session(const usp_linear_classifier *c, usp_session **out,
     return st == USP_OK ? usp_session_set_threads(*out, c->threads, err) : st;
 }
 
-usp_status usp_linear_open(const char *model_dir, const usp_linear_options *options,
+usp_status usp_linear_open(const char *model_dir, const usp_linear_options *given,
                            usp_linear_classifier **out, usp_error *err)
 {
     *out = NULL;
-    if (!model_dir || !model_dir[0] || !options)
-        return usp_fail(err, USP_EINVAL, "a classifier needs a directory and options");
+    usp_linear_options options = { 0 };
+    usp_status st = USP_TAKE_SIZED(usp_linear_options, threads, given, &options, err);
+    if (st != USP_OK)
+        return st;
+    if (!model_dir || !model_dir[0])
+        return usp_fail(err, USP_EINVAL, "a classifier needs a directory");
     usp_linear_classifier *c = calloc(1, sizeof *c);
     if (!c)
         return usp_no_memory(err);
     c->folder = strdup(model_dir);
     c->path = usp_path_join(model_dir, USP_LINEAR_FILE);
-    usp_status st = c->folder && c->path ? take_options(c, options, err) : usp_no_memory(err);
+    st = c->folder && c->path ? take_options(c, &options, err) : usp_no_memory(err);
     if (st == USP_OK)
         st = build(c, err);
     if (st == USP_OK)
@@ -221,7 +226,7 @@ usp_status usp_linear_infer(usp_linear_classifier *c, usp_session *session,
     usp_value *fetches[] = { c->logits, c->probabilities, c->losses };
     const usp_run run = { c->feeder.feeds, c->feeder.feed_count,
                           .fetches = { fetches, 2 + labelled } };
-    st = usp_session_run(session, &run, c->outputs, USP_FOREVER, err);
+    st = usp_session_run(session, &run, USP_FOREVER, c->outputs, err);
     const usp_tensor *logits = &c->outputs[USP_LINEAR_LOGITS];
     for (size_t i = 0, count = st == USP_OK ? usp_tensor_count(logits) : 0; i < count; i++)
         if (!isfinite(((const float *)logits->data)[i]))
@@ -281,7 +286,7 @@ usp_status usp_linear_variable(usp_linear_classifier *c, const char *name, usp_t
             continue;
         const usp_run run = { .fetches = { &c->variables[i], 1 } };
         usp_status st = usp_linear_ready(c, err);
-        return st == USP_OK ? usp_session_run(c->fitted.session, &run, out, USP_FOREVER, err) : st;
+        return st == USP_OK ? usp_session_run(c->fitted.session, &run, USP_FOREVER, out, err) : st;
     }
     return usp_fail(err, USP_EINVAL, "the classifier has no variable '%s'", name ? name : "");
 }

@@ -8,6 +8,7 @@
 #include "learn/linear.h"
 #include "learn/monitor.h"
 #include "src/core/error.h"
+#include "src/core/sized.h"
 #include "src/core/sync.h"
 
 #define SAVE_NS INT64_C(30000000000)
@@ -34,7 +35,7 @@ usp_status usp_linear_input_result(usp_status status, const usp_error *cause, us
 usp_status usp_linear_input_start(const usp_linear_input *input, const usp_string *position,
                                   usp_error *err)
 {
-    if (!input || !input->next || !input->save != !input->restore)
+    if (!input->next || !input->save != !input->restore)
         return usp_fail(err, USP_EINVAL,
                         "an input needs `next`, and both `save` and `restore` or neither");
     usp_error cause;
@@ -186,7 +187,7 @@ static usp_status make_monitors(fit *f, usp_error *err)
 static usp_status begin_anew(fit *f, usp_error *err)
 {
     const usp_run reset = { .targets = { &f->c->reset, 1 } };
-    usp_status st = usp_session_run(f->c->fitted.session, &reset, NULL, USP_FOREVER, err);
+    usp_status st = usp_session_run(f->c->fitted.session, &reset, USP_FOREVER, NULL, err);
     return st == USP_OK ? usp_linear_input_start(f->input, NULL, err) : st;
 }
 
@@ -250,7 +251,7 @@ static usp_status take_step(fit *f, bool *stop, usp_error *err)
     if (st != USP_OK)
         return usp_fail(err, st, "step %" PRId64 ": %s", step, cause.message);
     const usp_run run = { f->feeder.feeds, f->feeder.feed_count, .targets = { &c->learn, 1 } };
-    st = usp_monitored_step(f->set, c->fitted.session, step, &run, NULL, USP_FOREVER, stop, err);
+    st = usp_monitored_step(f->set, c->fitted.session, step, &run, USP_FOREVER, NULL, stop, err);
     return f->failure.status != USP_OK ? usp_repeat(err, &f->failure) : st;
 }
 
@@ -259,7 +260,8 @@ static usp_status take_step(fit *f, bool *stop, usp_error *err)
 static usp_status train(fit *f, usp_error *err)
 {
     usp_linear_classifier *c = f->c;
-    const usp_trainee trainee = { c->folder, f, latest_checkpoint, evaluate, export_to };
+    const usp_trainee trainee = { sizeof trainee,    c->folder, f,
+                                  latest_checkpoint, evaluate,  export_to };
     int64_t last = f->options.max_steps ? f->options.max_steps : INT64_MAX;
     bool stop;
     f->saved_ns = usp_now_ns();
@@ -282,9 +284,13 @@ static void forget_weights(usp_linear_classifier *c)
 usp_status usp_linear_fit(usp_linear_classifier *c, const usp_linear_input *input,
                           const usp_linear_fit_options *options, usp_error *err)
 {
-    fit f = { .c = c, .input = input, .saved_step = c->fitted.step };
-    if (options)
-        f.options = *options;
+    usp_linear_input taken = { 0 };
+    fit f = { .c = c, .input = &taken, .saved_step = c->fitted.step };
+    usp_status st = USP_TAKE_SIZED(usp_linear_input, restore, input, &taken, err);
+    if (st == USP_OK)
+        st = USP_TAKE_SIZED(usp_linear_fit_options, monitor_count, options, &f.options, err);
+    if (st != USP_OK)
+        return st;
     if (c->busy)
         return usp_fail(err, USP_ESTATE, "this classifier is in the middle of a fit or evaluation");
     if (f.options.max_steps < 0 || f.options.pass < 0 || f.options.save_every < 0)
@@ -296,7 +302,7 @@ usp_status usp_linear_fit(usp_linear_classifier *c, const usp_linear_input *inpu
     bool over = false;
     c->busy++;
     forget_weights(c);
-    usp_status st = make_monitors(&f, err);
+    st = make_monitors(&f, err);
     if (st == USP_OK)
         st = usp_folder_lock(c->folder, &lock, err);
     if (st == USP_OK)

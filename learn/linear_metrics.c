@@ -4,6 +4,7 @@
 
 #include "learn/linear.h"
 #include "src/core/error.h"
+#include "src/core/sized.h"
 
 #define THRESHOLDS 200
 #define CURVE_EPSILON 1e-6 /* gives a curve its ends, where a rate would be 0 / 0 */
@@ -117,8 +118,11 @@ usp_status usp_linear_score(usp_linear_classifier *c, usp_fitted fitted,
                             usp_error *err)
 {
     tally t = { 0 };
+    usp_linear_input taken = { 0 };
+    usp_status st = USP_TAKE_SIZED(usp_linear_input, restore, input, &taken, err);
     c->busy++;
-    usp_status st = tally_input(c, fitted.session, input, steps, &t, err);
+    if (st == USP_OK)
+        st = tally_input(c, fitted.session, &taken, steps, &t, err);
     c->busy--;
     if (st == USP_OK && t.weight == 0)
         st = usp_fail(err, USP_EDATA,

@@ -150,7 +150,7 @@ usp_status usp_linear_assign(const usp_linear_classifier *c, const usp_safetenso
     }
     const usp_run run = { feeds, count, .targets = { c->loads, count } };
     if (st == USP_OK)
-        st = usp_session_run(session, &run, NULL, USP_FOREVER, err);
+        st = usp_session_run(session, &run, USP_FOREVER, NULL, err);
     free(views);
     free(feeds);
     return st;
@@ -230,7 +230,7 @@ usp_status usp_linear_write(const usp_linear_classifier *c, const usp_linear_pro
     usp_tensor *values = calloc(c->variable_count, sizeof *values);
     usp_named_tensor *named = calloc(c->variable_count + EXTRAS, sizeof *named);
     usp_status st = values && named
-                        ? usp_session_run(c->fitted.session, &run, values, USP_FOREVER, err)
+                        ? usp_session_run(c->fitted.session, &run, USP_FOREVER, values, err)
                         : usp_no_memory(err);
     if (st == USP_OK)
         st = write_file(c, progress, values, named, err);

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 
 #include "src/core/error.h"
+#include "src/core/sized.h"
 
 #define REPORT_MS 50
 
@@ -105,7 +106,7 @@ void usp_model_free(usp_model *model)
     free(model);
 }
 
-const usp_options *usp_model_options(const usp_model *model)
+const usp_options *usp_model_get_options(const usp_model *model)
 {
     return &model->settings.stream;
 }
@@ -125,7 +126,7 @@ usp_status usp_model_run(usp_model *model, const usp_pass *pass, const usp_tenso
         feeds[run.feed_count++] = (usp_feed){ pass->in.states[i], states[i] };
         fetches[run.fetches.count++] = pass->after[i];
     }
-    return usp_session_run(model->session, &run, results, USP_FOREVER, err);
+    return usp_session_run(model->session, &run, USP_FOREVER, results, err);
 }
 
 usp_status usp_batch_check_ids(usp_batch *batch, int64_t classes, int32_t *highest, usp_error *err)
@@ -225,8 +226,10 @@ usp_status usp_model_evaluate(usp_model *model, const char *const *paths, size_t
     usp_pipeline *pipeline = NULL;
     usp_tensor results[1 + USP_MAX_STATES] = { 0 };
     double sum = 0;
-    usp_status st = open_stream(model, paths, path_count,
-                                options ? options : &model->settings.stream, &pipeline, err);
+    usp_options stream = model->settings.stream;
+    usp_status st = USP_TAKE_INITIALISED(usp_options, warn_context, options, &stream, err);
+    if (st == USP_OK)
+        st = open_stream(model, paths, path_count, &stream, &pipeline, err);
     while (st == USP_OK || st == USP_ETIMEOUT) {
         usp_batch *batch;
         st = usp_pipeline_next(pipeline, REPORT_MS, &batch, err);
@@ -239,9 +242,14 @@ usp_status usp_model_evaluate(usp_model *model, const char *const *paths, size_t
             st = usp_fail(err, USP_ECANCELLED, "the evaluation was stopped");
     }
     if (st == USP_END) {
-        out->totals = *usp_pipeline_progress(pipeline);
-        out->loss = sum / (double)out->totals.tokens;
-        st = !out->totals.tokens
+        const usp_progress *totals = usp_pipeline_progress(pipeline);
+        *out = (usp_evaluation){ .loss = sum / (double)totals->tokens,
+                                 .tokens = totals->tokens,
+                                 .steps = totals->steps,
+                                 .sequences = totals->sequences,
+                                 .skipped = totals->skipped,
+                                 .replaced = totals->replaced };
+        st = !totals->tokens
                  ? usp_fail(err, USP_EDATA, "%s: there is no text to evaluate", paths[0])
              : !isfinite(sum) ? usp_fail(err, USP_EDATA, "%s: the model's loss is not finite",
                                          model->files.weights)

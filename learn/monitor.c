@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "src/core/error.h"
+#include "src/core/sized.h"
 
 #define REFUSE(status, format, ...) \
     usp_fail(err, status, "monitor '%s': " format, m->name, ##__VA_ARGS__)
@@ -26,28 +27,31 @@ usp_status usp_monitor_blame(const usp_monitor *m, usp_status status, const usp_
     return REFUSE(status, "%s", cause->message[0] ? cause->message : "failed, and gave no cause");
 }
 
-usp_status usp_every_n_new(const usp_monitor_hooks *hooks, void *self, usp_schedule schedule,
+usp_status usp_every_n_new(const usp_monitor_hooks *given, void *self, usp_schedule schedule,
                            usp_monitor **out, usp_error *err)
 {
-    usp_monitor *m = NULL;
-    usp_status st = USP_OK;
-    if (!hooks || !hooks->name || !*hooks->name)
+    usp_monitor *m = *out = NULL;
+    usp_monitor_hooks hooks = { 0 };
+    usp_status st = USP_TAKE_SIZED(usp_monitor_hooks, free, given, &hooks, err);
+    if (st != USP_OK)
+        return st;
+    if (!hooks.name || !*hooks.name)
         st = usp_fail(err, USP_EINVAL, "a monitor needs a name");
     else if (schedule.every_n < 1)
         st = usp_fail(err, USP_EINVAL, "monitor '%s': every_n is %" PRId64 ", not at least 1",
-                      hooks->name, schedule.every_n);
-    else if (!hooks->save != !hooks->restore)
-        st = usp_fail(err, USP_EINVAL, "monitor '%s': save and restore go together", hooks->name);
+                      hooks.name, schedule.every_n);
+    else if (!hooks.save != !hooks.restore)
+        st = usp_fail(err, USP_EINVAL, "monitor '%s': save and restore go together", hooks.name);
     else
-        m = calloc(1, sizeof *m + strlen(hooks->name) + 1);
+        m = calloc(1, sizeof *m + strlen(hooks.name) + 1);
     *out = m;
     if (!m) {
-        if (hooks && hooks->free)
-            hooks->free(self);
+        if (hooks.free)
+            hooks.free(self);
         return st == USP_OK ? usp_no_memory(err) : st;
     }
-    m->hooks = *hooks;
-    m->hooks.name = memcpy(m->name, hooks->name, strlen(hooks->name) + 1);
+    m->hooks = hooks;
+    m->hooks.name = memcpy(m->name, hooks.name, strlen(hooks.name) + 1);
     m->self = self;
     m->schedule = schedule;
     m->progress = (usp_monitor_progress){ .epoch = -1, .step = USP_NO_STEP };
@@ -91,14 +95,16 @@ static usp_status check_begun(const usp_monitor *m, const char *call, usp_error 
 usp_status usp_monitor_begin(usp_monitor *m, const usp_trainee *trainee, int64_t max_steps,
                              bool *stop, usp_error *err)
 {
-    static const usp_trainee nobody;
     *stop = false;
     if (m->begun)
         return REFUSE(USP_ESTATE, "begin was called twice without end");
     if (max_steps < USP_NO_STEP)
         return REFUSE(USP_EINVAL, "max_steps is %" PRId64, max_steps);
     usp_error cause;
-    usp_status st = CALL(begin, trainee ? trainee : &nobody, max_steps);
+    m->trainee = (usp_trainee){ 0 };
+    usp_status st = USP_TAKE_SIZED(usp_trainee, export_to, trainee, &m->trainee, err);
+    if (st == USP_OK)
+        st = CALL(begin, &m->trainee, max_steps);
     if (st != USP_OK)
         return st;
     m->begun = true;

@@ -16,6 +16,7 @@ typedef struct usp_monitor_progress {
 
 struct usp_monitor {
     usp_monitor_hooks hooks;
+    usp_trainee trainee;
     void *self;
     usp_schedule schedule; /* a plain monitor's first_n is INT64_MAX */
     usp_monitor_progress progress;

@@ -152,7 +152,7 @@ static usp_status run_with_requests(usp_monitor_set *set, usp_session *session, 
         extra += set->requests[i].fetches.count;
     bool faulty = !run || (run->fetches.count && (!run->fetches.items || !results));
     if (!extra || faulty) /* the session names the fault */
-        return usp_session_run(session, run, results, timeout_ms, err);
+        return usp_session_run(session, run, timeout_ms, results, err);
 
     set->fetches.size = set->results.size = 0;
     bool ok = lend(set, run->fetches, results);
@@ -164,7 +164,7 @@ static usp_status run_with_requests(usp_monitor_set *set, usp_session *session, 
     usp_run whole = *run;
     whole.fetches = (usp_list){ (usp_value **)set->fetches.data, run->fetches.count + extra };
     usp_tensor *all = (usp_tensor *)set->results.data;
-    usp_status st = usp_session_run(session, &whole, all, timeout_ms, err);
+    usp_status st = usp_session_run(session, &whole, timeout_ms, all, err);
     const usp_tensor *at = take_back(all, run->fetches.count, results);
     for (request *r = set->requests; r < set->requests + set->count; r++)
         at = take_back(at, r->fetches.count, r->outputs);
@@ -172,7 +172,7 @@ static usp_status run_with_requests(usp_monitor_set *set, usp_session *session, 
 }
 
 usp_status usp_monitored_step(usp_monitor_set *set, usp_session *session, int64_t step,
-                              const usp_run *run, usp_tensor *results, int64_t timeout_ms,
+                              const usp_run *run, int64_t timeout_ms, usp_tensor *results,
                               bool *stop, usp_error *err)
 {
     usp_status st = USP_OK;

@@ -57,7 +57,7 @@ static usp_status assign(usp_graph *graph, usp_session *session, usp_value *vari
     memcpy(shape.sizes, tensor->shape, sizeof shape.sizes);
     const usp_feed feed = { usp_placeholder(graph, NULL, tensor->dtype, shape), tensor };
     const usp_run run = { &feed, 1, .targets = USP_LIST(usp_assign(variable, feed.value)) };
-    return usp_session_run(session, &run, NULL, USP_FOREVER, err);
+    return usp_session_run(session, &run, USP_FOREVER, NULL, err);
 }
 
 usp_status usp_variables_load(usp_graph *graph, usp_session *session, usp_list variables,

@@ -6,6 +6,7 @@
 #include <unspool/optimizers.h>
 
 #include "ops/update.h"
+#include "src/core/sized.h"
 
 #define CLIP_EPSILON 1e-6
 
@@ -158,13 +159,17 @@ static usp_value *state_variable(usp_graph *graph, const char *prefix, const usp
 }
 
 usp_value *usp_adam(const char *name, usp_list variables, usp_list gradients, usp_value *rate,
-                    usp_adam_options options)
+                    const usp_adam_options *given)
 {
     usp_graph *graph = graph_of(variables, rate);
     if (!check_arguments(graph, "adam", variables, gradients, rate))
         return NULL;
     if (!name)
         return usp_graph_refuse(graph, "adam", "no name given");
+    usp_error err;
+    usp_adam_options options = USP_ADAM_DEFAULTS;
+    if (USP_TAKE_SIZED(usp_adam_options, epsilon, given, &options, &err) != USP_OK)
+        return usp_graph_fail(graph, "adam", &err);
     if (!(options.beta1 >= 0 && options.beta1 < 1 && options.beta2 >= 0 && options.beta2 < 1 &&
           options.epsilon > 0))
         return usp_graph_refuse(
@@ -200,13 +205,17 @@ usp_value *usp_adam(const char *name, usp_list variables, usp_list gradients, us
 }
 
 usp_value *usp_ftrl(const char *name, usp_list variables, usp_list gradients, usp_value *rate,
-                    usp_ftrl_options options)
+                    const usp_ftrl_options *given)
 {
     usp_graph *graph = graph_of(variables, rate);
     if (!check_arguments(graph, "ftrl", variables, gradients, rate))
         return NULL;
     if (!name)
         return usp_graph_refuse(graph, "ftrl", "no name given");
+    usp_error err;
+    usp_ftrl_options options = USP_FTRL_DEFAULTS;
+    if (USP_TAKE_SIZED(usp_ftrl_options, power, given, &options, &err) != USP_OK)
+        return usp_graph_fail(graph, "ftrl", &err);
     double initial = options.initial_accumulator;
     if (!(options.l1 >= 0 && options.l2 >= 0 && initial >= FLT_MIN && initial <= FLT_MAX &&
           options.power <= 0) ||

@@ -8,6 +8,7 @@
 
 #include "learn/monitor.h"
 #include "ops/family.h"
+#include "src/core/sized.h"
 #include "src/core/wire.h"
 
 /* A tensor with more elements than this shows only the ends of each axis. */
@@ -141,7 +142,7 @@ static void printer_free(void *self)
 
 static usp_status check_options(const usp_print_tensor_options *options, usp_error *err)
 {
-    if (!options || !options->print || !options->values.count || !options->values.items)
+    if (!options->print || !options->values.count || !options->values.items)
         return usp_fail(err, USP_EINVAL, "PrintTensor needs values and a print callback");
     for (size_t i = 0; i < options->values.count; i++)
         if (!options->values.items[i] || !usp_is_tensor(options->values.items[i]))
@@ -149,28 +150,32 @@ static usp_status check_options(const usp_print_tensor_options *options, usp_err
     return USP_OK;
 }
 
-usp_status usp_print_tensor_new(const usp_print_tensor_options *options, usp_monitor **out,
+usp_status usp_print_tensor_new(const usp_print_tensor_options *given, usp_monitor **out,
                                 usp_error *err)
 {
     static const usp_monitor_hooks hooks = {
         .name = "PrintTensor", .step_begin = step_begin, .step_end = step_end, .free = printer_free
     };
     *out = NULL;
-    usp_status st = check_options(options, err);
+    usp_print_tensor_options options = { 0 };
+    usp_status st = USP_TAKE_SIZED(usp_print_tensor_options, context, given, &options, err);
+    if (st != USP_OK)
+        return st;
+    st = check_options(&options, err);
     if (st != USP_OK)
         return st;
     printer *p = calloc(1, sizeof *p);
     if (!p)
         return usp_no_memory(err);
-    p->print = options->print;
-    p->context = options->context;
-    p->values = calloc(options->values.count, sizeof(usp_value *));
-    p->labels = calloc(options->values.count, sizeof(char *));
+    p->print = options.print;
+    p->context = options.context;
+    p->values = calloc(options.values.count, sizeof(usp_value *));
+    p->labels = calloc(options.values.count, sizeof(char *));
     p->c_locale = newlocale(LC_ALL_MASK, "C", (locale_t)0);
     bool ok = p->values && p->labels && p->c_locale;
-    for (size_t i = 0; ok && i < options->values.count; i++, p->count++) {
-        const char *label = options->labels ? options->labels[i] : NULL;
-        p->values[i] = options->values.items[i];
+    for (size_t i = 0; ok && i < options.values.count; i++, p->count++) {
+        const char *label = options.labels ? options.labels[i] : NULL;
+        p->values[i] = options.values.items[i];
         p->labels[i] = strdup(label ? label : usp_value_name(p->values[i]));
         ok = p->labels[i] != NULL;
     }
@@ -178,6 +183,6 @@ usp_status usp_print_tensor_new(const usp_print_tensor_options *options, usp_mon
         printer_free(p);
         return usp_no_memory(err);
     }
-    int64_t first_n = options->first_n ? options->first_n : 1;
-    return usp_every_n_new(&hooks, p, usp_schedule_of(options->every_n, first_n), out, err);
+    int64_t first_n = options.first_n ? options.first_n : 1;
+    return usp_every_n_new(&hooks, p, usp_schedule_of(options.every_n, first_n), out, err);
 }

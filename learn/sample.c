@@ -8,6 +8,7 @@
 #include "readers/tokenizers/unicode.h"
 #include "src/core/error.h"
 #include "src/core/random.h"
+#include "src/core/sized.h"
 
 #define PROMPT_STEPS 64 /* that are fed at a time */
 
@@ -217,17 +218,21 @@ static usp_status prepare(sampler *s, usp_error *err)
     return st;
 }
 
-usp_status usp_model_sample(usp_model *model, const usp_sample_options *options, usp_error *err)
+usp_status usp_model_sample(usp_model *model, const usp_sample_options *given, usp_error *err)
 {
-    if (!options || options->size != sizeof *options || !options->write)
-        return usp_fail(err, USP_EINVAL, "the sample's options need their size, and a `write`");
+    usp_sample_options taken = { 0 }, *options = &taken;
+    usp_status st = USP_TAKE_SIZED(usp_sample_options, context, given, &taken, err);
+    if (st != USP_OK)
+        return st;
+    if (!options->write)
+        return usp_fail(err, USP_EINVAL, "the sample's options need a `write`");
     if (options->length < 0 || options->top_k < 0 || options->temperature < 0 ||
         !isfinite(options->temperature))
         return usp_fail(err, USP_EINVAL,
                         "--length, --top-k and --temperature take a number, 0 or more");
 
     sampler s = { .model = model, .options = options };
-    usp_status st = prepare(&s, err);
+    st = prepare(&s, err);
     if (st == USP_OK)
         st = read_prompt(&s, options->prompt ? options->prompt : "", err);
     /* A BPE token that finishes one character may start another, so that is left out instead. */

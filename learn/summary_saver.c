@@ -3,6 +3,7 @@
 
 #include "learn/monitor.h"
 #include "src/core/error.h"
+#include "src/core/sized.h"
 #include "src/core/tensor.h"
 
 typedef struct saver {
@@ -33,7 +34,8 @@ static usp_status begin(void *self, const usp_trainee *trainee, int64_t max_step
 
 static usp_status first_step(void *self, int64_t step, usp_error *err)
 {
-    return usp_write_session_event(((saver *)self)->writer, step, USP_SESSION_START, err);
+    return usp_event_writer_add_session_event(((saver *)self)->writer, step, USP_SESSION_START,
+                                              err);
 }
 
 static usp_status step_begin(void *self, int64_t step, usp_list *fetches, usp_error *err)
@@ -52,7 +54,8 @@ static usp_status step_end(void *self, int64_t step, const usp_tensor *outputs, 
         st = check_summary(outputs, err);
     if (st != USP_OK)
         return st;
-    return usp_write_summary(((saver *)self)->writer, step, *(usp_string *)outputs->data, err);
+    return usp_event_writer_add_summary(((saver *)self)->writer, step, *(usp_string *)outputs->data,
+                                        err);
 }
 
 static void close_writer(saver *s)
@@ -79,7 +82,7 @@ static void saver_free(void *self)
     free(s);
 }
 
-usp_status usp_summary_saver_new(const usp_summary_saver_options *options, usp_monitor **out,
+usp_status usp_summary_saver_new(const usp_summary_saver_options *given, usp_monitor **out,
                                  usp_error *err)
 {
     static const usp_monitor_hooks hooks = { .name = "SummarySaver",
@@ -90,24 +93,28 @@ usp_status usp_summary_saver_new(const usp_summary_saver_options *options, usp_m
                                              .end = end,
                                              .free = saver_free };
     *out = NULL;
-    if (!options || (!options->summary && !options->graph))
+    usp_summary_saver_options options = { 0 };
+    usp_status st = USP_TAKE_SIZED(usp_summary_saver_options, output_dir, given, &options, err);
+    if (st != USP_OK)
+        return st;
+    if (!options.summary && !options.graph)
         return usp_fail(err, USP_EINVAL, "SummarySaver needs a summary or a graph");
-    usp_value *summary = options->summary;
+    usp_value *summary = options.summary;
     if (!summary)
-        summary = usp_merge_all_summaries(options->graph);
-    usp_status st = summary ? check_summary(usp_value_type(summary), err)
-                            : usp_graph_check(options->graph, err);
+        summary = usp_merge_all_summaries(options.graph);
+    st =
+        summary ? check_summary(usp_value_type(summary), err) : usp_graph_check(options.graph, err);
     if (st != USP_OK)
         return st;
 
     saver *s = malloc(sizeof *s);
     if (!s)
         return usp_no_memory(err);
-    *s = (saver){ .summary = summary, .writer = options->writer, .borrowed = options->writer };
-    s->output_dir = options->output_dir ? strdup(options->output_dir) : NULL;
-    if (options->output_dir && !s->output_dir) {
+    *s = (saver){ .summary = summary, .writer = options.writer, .borrowed = options.writer };
+    s->output_dir = options.output_dir ? strdup(options.output_dir) : NULL;
+    if (options.output_dir && !s->output_dir) {
         saver_free(s);
         return usp_no_memory(err);
     }
-    return usp_every_n_new(&hooks, s, usp_schedule_of(options->every_n, 1), out, err);
+    return usp_every_n_new(&hooks, s, usp_schedule_of(options.every_n, 1), out, err);
 }

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 
 #include "src/core/error.h"
+#include "src/core/sized.h"
 
 typedef enum option_type { WHOLE, REAL, CHOICE, PATH } option_type;
 
@@ -62,11 +63,12 @@ const usp_option_info *usp_train_option_at(size_t index)
     return index < OPTION_COUNT ? &table[index].info : NULL;
 }
 
-static const option *find(const char *name)
+/* A program from before an option was added has no field for it. */
+static const option *find(const usp_train_options *options, const char *name)
 {
     for (size_t i = 0; i < OPTION_COUNT; i++)
         if (strcmp(table[i].info.name, name) == 0)
-            return &table[i];
+            return table[i].offset < options->size ? &table[i] : NULL;
     return NULL;
 }
 
@@ -158,7 +160,7 @@ static usp_status refuse(const option *row, const char *value, usp_error *err)
 usp_status usp_train_options_set(usp_train_options *options, const char *name, const char *value,
                                  usp_error *err)
 {
-    const option *row = find(name);
+    const option *row = find(options, name);
     if (!row)
         return usp_fail(err, USP_EINVAL, "there is no option --%s", name);
     if (row->type == PATH) {
@@ -175,7 +177,7 @@ usp_status usp_train_options_set(usp_train_options *options, const char *name, c
 size_t usp_train_options_get(const usp_train_options *options, const char *name, char *out,
                              size_t capacity)
 {
-    const option *row = find(name);
+    const option *row = find(options, name);
     if (row && row->type != PATH)
         return (size_t)print_value(row, load(options, row), out, capacity);
     return (size_t)snprintf(out, capacity, "%s", row && options->valid ? options->valid : "");
@@ -185,12 +187,9 @@ usp_status usp_train_options_take(const usp_train_options *given, usp_train_opti
                                   usp_error *err)
 {
     usp_train_options_init(out, sizeof *out);
-    if (given && given->size != sizeof *given)
-        return usp_fail(err, USP_EINVAL,
-                        "the options did not come from usp_train_options_init(), or are newer than "
-                        "this library");
-    if (given)
-        *out = *given;
+    usp_status st = USP_TAKE_INITIALISED(usp_train_options, context, given, out, err);
+    if (st != USP_OK)
+        return st;
     for (const option *row = table; row < table + OPTION_COUNT; row++) {
         if (row->type != PATH && !in_range(row, load(out, row))) {
             char text[32];

@@ -90,7 +90,8 @@ static usp_status record_validation(usp_trainer *trainer, int64_t step,
 {
     usp_validations *v = &trainer->validations;
     const usp_train_options *train = &trainer->settings.train;
-    usp_status st = usp_write_scalar(trainer->events, step, "valid/loss", evaluation->loss, err);
+    usp_status st =
+        usp_event_writer_add_scalar(trainer->events, step, "valid/loss", evaluation->loss, err);
     bool best = v->best_step < 0 || evaluation->loss < v->best_loss;
     if (st == USP_OK && best)
         st = usp_trainer_export(trainer, trainer->files.best, err);
@@ -132,11 +133,11 @@ usp_status usp_trainer_watch(usp_trainer *trainer, usp_error *err)
     usp_status st = usp_event_writer_open(trainer->files.folder, &trainer->events, err);
     const usp_summary_saver_options summaries = { .summary = trainer->summary,
                                                   .writer = trainer->events };
-    const usp_validation_options validation = { .data = trainer->valid,
-                                                .every_n = train->valid_every,
-                                                .early_stopping = train->patience > 0,
-                                                .early_stopping_rounds =
-                                                    train->patience * train->valid_every };
+    const usp_validation_monitor_options validation = { .data = trainer->valid,
+                                                        .every_n = train->valid_every,
+                                                        .early_stopping = train->patience > 0,
+                                                        .early_stopping_rounds =
+                                                            train->patience * train->valid_every };
     if (st == USP_OK)
         st = usp_monitor_new(&keeper, trainer, &trainer->own[KEEPER], err);
     if (st == USP_OK)
@@ -166,8 +167,9 @@ usp_status usp_trainer_add_monitor(usp_trainer *trainer, usp_monitor *monitor, u
  * validates at the same steps as one that does not. */
 static usp_status begin_monitors(usp_trainer *trainer, usp_error *err)
 {
-    const usp_trainee trainee = { trainer->files.folder, trainer, latest_checkpoint, evaluate,
-                                  export_to };
+    const usp_trainee trainee = { sizeof trainee, trainer->files.folder,
+                                  trainer,        latest_checkpoint,
+                                  evaluate,       export_to };
     const usp_buffer *saved = &trainer->monitors_saved;
     usp_status st =
         usp_monitor_set_new((usp_monitor **)trainer->monitors.data,
@@ -210,7 +212,7 @@ usp_status usp_trainer_step(usp_trainer *trainer, usp_error *err)
     int64_t before = trainer->step;
     usp_error cause;
     const usp_run run = { .targets = USP_LIST(trainer->learn) };
-    st = usp_monitored_step(trainer->set, trainer->session, before + 1, &run, NULL, USP_FOREVER,
+    st = usp_monitored_step(trainer->set, trainer->session, before + 1, &run, USP_FOREVER, NULL,
                             &trainer->progress.stopped, &cause);
     if (st == USP_OK)
         return st;
@@ -245,7 +247,7 @@ usp_status usp_trainer_finish(usp_trainer *trainer, usp_error *err)
 const usp_training *usp_trainer_progress(usp_trainer *trainer)
 {
     usp_training *progress = &trainer->progress;
-    progress->stream = *usp_pipeline_progress(trainer->pipeline);
+    progress->stream = usp_pipeline_progress(trainer->pipeline);
     progress->parameters = trainer->network.parameters;
     progress->loss = trainer->recent_count > 0 ? trainer->recent_sum / trainer->recent_count : NAN;
     progress->best_step = (int64_t)trainer->validations.best_step;

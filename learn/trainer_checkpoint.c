@@ -181,7 +181,7 @@ usp_status usp_trainer_commit(usp_trainer *trainer, usp_error *err)
     usp_tensor *values = calloc(run.fetches.count, sizeof *values);
     usp_named_tensor *named = calloc(run.fetches.count + EXTRAS, sizeof *named);
     usp_status st = values && named
-                        ? usp_session_run(trainer->session, &run, values, USP_FOREVER, err)
+                        ? usp_session_run(trainer->session, &run, USP_FOREVER, values, err)
                         : usp_no_memory(err);
     if (st == USP_OK)
         st = write_files(trainer, values, named, err);

@@ -67,7 +67,7 @@ usp_status usp_trainer_build(usp_trainer *trainer, usp_error *err)
     usp_value *rate = usp_decayed_rate(train->lr, train->decay, reached, train->decay_after - 1, 1);
     usp_value *optimizer = train->optimizer == USP_OPTIMIZER_SGD
                                ? usp_sgd(weights, gradients, rate)
-                               : usp_adam("adam", weights, gradients, rate, USP_ADAM_DEFAULTS);
+                               : usp_adam("adam", weights, gradients, rate, NULL);
 
     usp_value *zero = usp_scalar(graph, USP_INT64, 0), *one = usp_scalar(graph, USP_INT64, 1);
     trainer->learn = usp_group(

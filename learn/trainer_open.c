@@ -8,6 +8,7 @@
 #include "learn/folder.h"
 #include "learn/trainer.h"
 #include "src/core/error.h"
+#include "src/core/sized.h"
 
 typedef struct opening {
     usp_trainer *trainer;
@@ -34,14 +35,10 @@ static usp_status take_options(usp_trainer *trainer, const usp_options *given,
     usp_options *stream = &trainer->settings.stream;
     usp_train_options *train = &trainer->settings.train;
     usp_options_init(stream, sizeof *stream);
-    if (given && given->size != sizeof *given)
-        return usp_fail(err, USP_EINVAL,
-                        "the options did not come from usp_options_init(), or are newer than this "
-                        "library");
-    if (given)
-        *stream = *given;
+    usp_status st = USP_TAKE_INITIALISED(usp_options, warn_context, given, stream, err);
     stream->targets = true;
-    usp_status st = usp_train_options_take(options, train, err);
+    if (st == USP_OK)
+        st = usp_train_options_take(options, train, err);
     if (st != USP_OK)
         return st;
     if ((train->valid && !(train->valid = trainer->valid = strdup(train->valid))) ||
@@ -79,7 +76,7 @@ static usp_status probe(const usp_trainer *trainer, const char *const *paths, si
     if (st != USP_OK)
         return st;
     *bytes = usp_pipeline_progress(pipeline)->bytes_total;
-    int64_t world = usp_pipeline_options(pipeline)->world;
+    int64_t world = usp_pipeline_get_options(pipeline)->world;
     usp_pipeline_free(pipeline);
     if (world > 1)
         return usp_fail(err, USP_EINVAL, "training runs in one process, not in --world %" PRId64,
@@ -279,7 +276,7 @@ static usp_status assemble(const opening *o, usp_error *err)
     st = usp_network_draw(&trainer->network, trainer->graph, trainer->session,
                           settings->stream.seed, settings->train.init, err);
     const usp_run reset = { .targets = USP_LIST(trainer->reset) };
-    return st == USP_OK ? usp_session_run(trainer->session, &reset, NULL, USP_FOREVER, err) : st;
+    return st == USP_OK ? usp_session_run(trainer->session, &reset, USP_FOREVER, NULL, err) : st;
 }
 
 usp_status usp_trainer_open(const char *model_dir, const char *const *paths, size_t path_count,

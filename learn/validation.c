@@ -6,10 +6,11 @@
 
 #include "learn/monitor.h"
 #include "src/core/error.h"
+#include "src/core/sized.h"
 #include "src/core/wire.h"
 
 typedef struct validator {
-    usp_validation_options options;
+    usp_validation_monitor_options options;
     usp_trainee trainee;
     const usp_monitor *monitor;
     int64_t evaluated; /* the checkpoint's step */
@@ -122,8 +123,8 @@ static void validator_free(void *self)
     free(self);
 }
 
-usp_status usp_validation_monitor_new(const usp_validation_options *options, usp_monitor **out,
-                                      usp_error *err)
+usp_status usp_validation_monitor_new(const usp_validation_monitor_options *given,
+                                      usp_monitor **out, usp_error *err)
 {
     static const usp_monitor_hooks hooks = { .name = "ValidationMonitor",
                                              .begin = begin,
@@ -133,22 +134,26 @@ usp_status usp_validation_monitor_new(const usp_validation_options *options, usp
                                              .restore = restore,
                                              .free = validator_free };
     *out = NULL;
-    if (!options || !options->data)
+    usp_validation_monitor_options options = { 0 };
+    usp_status st = USP_TAKE_SIZED(usp_validation_monitor_options, maximize, given, &options, err);
+    if (st != USP_OK)
+        return st;
+    if (!options.data)
         return usp_fail(err, USP_EINVAL, "ValidationMonitor needs data to evaluate on");
-    int64_t rounds = options->early_stopping_rounds;
-    if (rounds < 0 || (rounds && !options->early_stopping))
+    int64_t rounds = options.early_stopping_rounds;
+    if (rounds < 0 || (rounds && !options.early_stopping))
         return usp_fail(err, USP_EINVAL,
                         "ValidationMonitor: early_stopping_rounds is %" PRId64 ", %s", rounds,
                         rounds < 0 ? "which is negative" : "but early_stopping is off");
-    const char *metric = options->metric ? options->metric : "loss";
+    const char *metric = options.metric ? options.metric : "loss";
     validator *v = calloc(1, sizeof *v + strlen(metric) + 1);
     if (!v)
         return usp_no_memory(err);
-    v->options = *options;
+    v->options = options;
     v->options.metric = memcpy(v->metric, metric, strlen(metric) + 1);
     v->evaluated = USP_NO_STEP;
     v->result = (usp_validation_result){ .best_step = USP_NO_STEP, .best_value = NAN };
-    usp_status st = usp_every_n_new(&hooks, v, usp_schedule_of(options->every_n, -1), out, err);
+    st = usp_every_n_new(&hooks, v, usp_schedule_of(options.every_n, -1), out, err);
     if (st == USP_OK)
         v->monitor = *out;
     return st;

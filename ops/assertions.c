@@ -7,6 +7,7 @@
 
 #include "ops/gradient.h"
 #include "src/core/buffer.h"
+#include "src/core/sized.h"
 
 #define SHOWN_BY_DEFAULT 3
 #define LONGEST_STRING 64 /* bytes that are shown of an element */
@@ -188,7 +189,10 @@ static usp_value *check(int row, usp_value *condition, usp_list operands, size_t
 {
     if (!condition)
         return NULL;
-    usp_assert_options o = options ? *options : (usp_assert_options){ 0 };
+    usp_error err;
+    usp_assert_options o = { 0 };
+    if (USP_TAKE_SIZED(usp_assert_options, summarize, options, &o, &err) != USP_OK)
+        return usp_graph_fail(condition->node->graph, usp_assertion_ops[row].name, &err);
     usp_list shown = o.data.count ? o.data : operands;
     report r = { o.summarize ? (size_t)o.summarize : SHOWN_BY_DEFAULT, o.data.count ? 0 : named };
     usp_buffer attrs = { 0 };

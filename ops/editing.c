@@ -4,6 +4,7 @@
 #include <unspool/control.h>
 
 #include "ops/family.h"
+#include "src/core/sized.h"
 #include "src/graph/session.h"
 #include "src/graph/transform.h"
 
@@ -117,7 +118,7 @@ static usp_status freeze(export *e, usp_error *err)
     if (!e->values)
         return usp_no_memory(err);
     const usp_run run = { .fetches = usp_subgraph_ops(e->frozen) };
-    return usp_session_run(e->what->freeze, &run, e->values, USP_SESSION_TIMEOUT, err);
+    return usp_session_run(e->what->freeze, &run, USP_SESSION_TIMEOUT, e->values, err);
 }
 
 static usp_status add_inputs(export *e, usp_error *err)
@@ -186,8 +187,12 @@ static usp_status build(export *e, usp_error *err)
 
 usp_status usp_export_inference(const usp_inference *what, usp_graph **out, usp_error *err)
 {
-    export e = { .what = what };
-    usp_status st = what ? build(&e, err) : usp_fail(err, USP_EINVAL, "nothing to export");
+    usp_inference taken = { 0 };
+    export e = { .what = &taken };
+    usp_status st = what ? USP_TAKE_SIZED(usp_inference, new_inputs, what, &taken, err)
+                         : usp_fail(err, USP_EINVAL, "nothing to export");
+    if (st == USP_OK)
+        st = build(&e, err);
     if (st == USP_OK)
         give_counterparts(&e);
     *out = st == USP_OK ? e.graph : NULL;

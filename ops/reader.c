@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "ops/input.h"
+#include "src/core/sized.h"
 #include "src/core/wire.h"
 
 enum { READER, READ, READ_UP_TO, RECORDS, WORK_UNITS, RESET, SERIALIZE, RESTORE };
@@ -416,20 +417,21 @@ static usp_status check_reader(const usp_node *names, const usp_reader_options *
                         names->name, usp_shape_text(c->dtype, c->rank, c->shape).text,
                         queue->component_count > 1 ? " and more" : "");
     usp_reader *trial = NULL;
-    usp_status st = usp_reader_of_files(NULL, 0, options, &trial, err);
+    usp_status st = usp_reader_open(NULL, 0, options, &trial, err);
     usp_reader_free(trial);
     return st;
 }
 
 usp_value *usp_file_reader(usp_value *names, const usp_reader_options *options)
 {
-    usp_reader_options attrs = options ? *options : (usp_reader_options){ 0 };
+    usp_reader_options attrs = { 0 };
     usp_node_spec spec = { .op = &usp_reader_ops[READER] };
     const usp_node *queue = usp_handle_owner(names, usp_queue_op(), &spec);
     if (!queue)
         return NULL;
     usp_error err;
-    if (check_reader(queue, &attrs, &err) != USP_OK)
+    if (USP_TAKE_SIZED(usp_reader_options, hop_bytes, options, &attrs, &err) != USP_OK ||
+        check_reader(queue, &attrs, &err) != USP_OK)
         return usp_graph_fail(queue->graph, spec.op->name, &err);
     char *encoding = attrs.encoding ? strdup(attrs.encoding) : NULL;
     if (!encoding && attrs.encoding)

@@ -50,7 +50,7 @@ static usp_status step(void *context, usp_error *err)
     const job *j = context;
     runner *r = j->runner;
     usp_run run = { .targets = { &j->enqueue, 1 } };
-    usp_status st = usp_session_run(r->session, &run, NULL, USP_FOREVER, err);
+    usp_status st = usp_session_run(r->session, &run, USP_FOREVER, NULL, err);
 
     bool unwanted = false; /* to close the queue is to ask for no more, which is not a failure */
     if (st == USP_ECANCELLED)

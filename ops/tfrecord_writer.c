@@ -50,8 +50,8 @@ static bool put(usp_tfrecord_writer *writer, const void *data, size_t size)
            (!size || fwrite(data, 1, size, writer->file) == size);
 }
 
-usp_status usp_tfrecord_write(usp_tfrecord_writer *writer, const void *data, size_t size,
-                              usp_error *err)
+usp_status usp_tfrecord_writer_add(usp_tfrecord_writer *writer, const void *data, size_t size,
+                                   usp_error *err)
 {
     if (size && !data)
         return usp_fail(err, USP_EINVAL, "%s: a record of %zu byte(s) has no data", writer->path,

@@ -9,6 +9,7 @@
 #include "pipeline/expand.h"
 #include "pipeline/options.h"
 #include "src/core/error.h"
+#include "src/core/sized.h"
 
 enum { PROGRESS_EVERY_MS = 50 };
 
@@ -171,18 +172,34 @@ static usp_status survey(usp_checker *checker, usp_error *err)
     return st;
 }
 
+/* One allocation, which starts with the report. */
+static usp_check_report *new_report(void)
+{
+    struct {
+        usp_check_report report;
+        usp_length_bin bins[USP_CHECK_MAX_BINS];
+        usp_unroll_cost unrolls[USP_CHECK_MAX_UNROLLS];
+    } *whole = calloc(1, sizeof *whole);
+    if (!whole)
+        return NULL;
+    whole->report.bins = whole->bins;
+    whole->report.unrolls = whole->unrolls;
+    return &whole->report;
+}
+
 usp_status usp_check(const char *const *paths, size_t path_count, const usp_options *options,
                      const usp_check_options *check, usp_check_report **out, usp_error *err)
 {
     usp_options taken;
     usp_buffer names = { 0 };
-    usp_checker checker = { .given = check ? *check : (usp_check_options){ 0 },
-                            .report = calloc(1, sizeof *checker.report),
+    usp_checker checker = { .report = new_report(),
                             .lengths = calloc(1, sizeof *checker.lengths),
                             .next_progress = { .timeout_ms = PROGRESS_EVERY_MS } };
     *out = NULL;
     usp_status st = checker.report && checker.lengths ? usp_options_take(options, &taken, err)
                                                       : usp_no_memory(err);
+    if (st == USP_OK)
+        st = USP_TAKE_SIZED(usp_check_options, most_records_per_file, check, &checker.given, err);
     if (st == USP_OK)
         st = usp_expand_all(paths, path_count, &names, err);
     if (st == USP_OK) {

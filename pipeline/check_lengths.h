@@ -11,6 +11,8 @@ enum {
     USP_LENGTH_SLOTS = (1 << USP_EXACT_BITS) + 1 + ((32 - USP_EXACT_BITS) << USP_FINE_BITS)
 };
 
+enum { USP_CHECK_MAX_BINS = 40 };
+
 /* All zeros is empty. It is large, so allocate it. */
 typedef struct usp_lengths {
     int64_t counts[USP_LENGTH_SLOTS];
@@ -29,7 +31,8 @@ static inline void usp_lengths_add(usp_lengths *lengths, uint32_t length)
 
 void usp_lengths_merge(usp_lengths *to, const usp_lengths *from);
 
-/* Fills in `shortest`, the percentiles and the bins, given `sequences` and `longest`. */
+/* Fills in `shortest`, the percentiles and the bins, given `sequences`, `longest` and room for
+ * USP_CHECK_MAX_BINS. */
 void usp_lengths_summarize(const usp_lengths *lengths, usp_check_report *report);
 
 #endif

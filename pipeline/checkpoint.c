@@ -46,7 +46,7 @@ const usp_progress *usp_checkpoint_progress(const usp_checkpoint *checkpoint)
     return &checkpoint->progress;
 }
 
-const usp_options *usp_checkpoint_options(const usp_checkpoint *checkpoint)
+const usp_options *usp_checkpoint_get_options(const usp_checkpoint *checkpoint)
 {
     return &checkpoint->options;
 }

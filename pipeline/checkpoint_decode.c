@@ -270,7 +270,7 @@ usp_status usp_checkpoint_decode(const char *name, const void *data, size_t size
     return parse(NULL, name, data, size, out, err);
 }
 
-usp_status usp_checkpoint_read(const char *path, usp_checkpoint **out, usp_error *err)
+usp_status usp_checkpoint_load(const char *path, usp_checkpoint **out, usp_error *err)
 {
     return parse(path, path, NULL, 0, out, err);
 }

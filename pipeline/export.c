@@ -13,6 +13,7 @@
 #include "pipeline/resume.h"
 #include "src/core/error.h"
 #include "src/core/file.h"
+#include "src/core/sized.h"
 #include "src/core/sync.h"
 
 enum { SAVE_EVERY_MS = 2000, LONGEST_WAIT_MS = 100 };
@@ -134,9 +135,10 @@ static usp_status take_options(usp_exporter *exporter, const usp_exporter_option
                                usp_error *err)
 {
     usp_exporter_options *to = &exporter->to;
-    if (!given || given->size != sizeof *to)
-        return usp_fail(err, USP_EINVAL, "call usp_exporter_options_init() with the struct's size");
-    *to = *given;
+    usp_exporter_options_init(to, sizeof *to);
+    usp_status st = USP_TAKE_INITIALISED(usp_exporter_options, format_name, given, to, err);
+    if (st != USP_OK)
+        return st;
     const char *why =
         (unsigned)to->format > USP_EXPORT_CUSTOM                    ? "unknown export format"
         : (to->format == USP_EXPORT_CUSTOM) != (to->render != NULL) ? "render goes with "
@@ -161,7 +163,7 @@ static usp_status open_pipeline(usp_exporter *exporter, const char *const *paths
     if (st != USP_OK)
         return st;
 
-    const usp_options *settled = usp_pipeline_options(exporter->pipeline);
+    const usp_options *settled = usp_pipeline_get_options(exporter->pipeline);
     st = usp_rank_path("-o", to->output, settled, exporter->output, PATH_MAX, err);
     to->output = exporter->output;
     if (st != USP_OK || !to->state)
@@ -217,7 +219,7 @@ static usp_status lock_outputs(usp_exporter *exporter, const char *const *paths,
         targets[i] = (usp_target){ "-o", files->at[i].path };
     targets[files->count] = (usp_target){ "--state", exporter->to.state };
     usp_status st = usp_check_targets(targets, files->count + 1, paths, path_count,
-                                      usp_pipeline_options(exporter->pipeline)->vocab, err);
+                                      usp_pipeline_get_options(exporter->pipeline)->vocab, err);
     if (st == USP_OK && resume_from)
         st = usp_check_targets(targets, files->count, &resume_from, 1, NULL, err);
 
@@ -237,7 +239,7 @@ static usp_status check_same_job(const usp_exporter *exporter, const usp_checkpo
                                  const usp_checkpoint *given, usp_error *err)
 {
     const char *state = exporter->state, *format = exporter->files.format;
-    int64_t world = usp_pipeline_options(exporter->pipeline)->world;
+    int64_t world = usp_pipeline_get_options(exporter->pipeline)->world;
     if (!own->outputs.count)
         return usp_fail(err, USP_EMISMATCH,
                         "%s: saved by a job that had no output file, so %s cannot go on from it",
@@ -320,9 +322,9 @@ static usp_status begin(usp_exporter *exporter, usp_error *err)
 static usp_status start(usp_exporter *exporter, const char *resume_from, usp_error *err)
 {
     usp_checkpoint *own = NULL, *given = NULL;
-    usp_status st = resume_from ? usp_checkpoint_read(resume_from, &given, err) : USP_OK;
+    usp_status st = resume_from ? usp_checkpoint_load(resume_from, &given, err) : USP_OK;
     if (st == USP_OK && exporter->to.state) {
-        st = usp_checkpoint_read(exporter->state, &own, err);
+        st = usp_checkpoint_load(exporter->state, &own, err);
         st = st == USP_ENOTFOUND ? USP_OK : st;
     }
     if (st == USP_OK && own)

@@ -125,7 +125,7 @@ static usp_status plan_arrays(const char *folder, const usp_saver_options *layou
 static int64_t largest_known(const usp_pipeline *pipeline)
 {
     const usp_vocab *vocab = usp_pipeline_vocab(pipeline);
-    int64_t tokens = usp_pipeline_options(pipeline)->tokens;
+    int64_t tokens = usp_pipeline_get_options(pipeline)->tokens;
     return vocab                         ? usp_vocab_size(vocab) - 1
            : tokens == USP_TOKENS_BYTES  ? UINT8_MAX
            : tokens == USP_TOKENS_UINT16 ? UINT16_MAX
@@ -135,7 +135,7 @@ static int64_t largest_known(const usp_pipeline *pipeline)
 static usp_status plan_tokens(usp_exporter_options *to, usp_pipeline *pipeline,
                               usp_export_files *files, usp_error *err)
 {
-    const usp_options *options = usp_pipeline_options(pipeline);
+    const usp_options *options = usp_pipeline_get_options(pipeline);
     if (options->shards != options->world)
         return usp_fail(err, USP_EINVAL,
                         "a token file holds one shard, so --shards %" PRId64

@@ -42,7 +42,7 @@ static source_name name_of(const merger *m, size_t index)
 
 static usp_status read_part(const merger *m, size_t index, usp_checkpoint **out, usp_error *err)
 {
-    return m->paths ? usp_checkpoint_read(m->paths[index], out, err)
+    return m->paths ? usp_checkpoint_load(m->paths[index], out, err)
                     : usp_checkpoint_decode(name_of(m, index).text, m->parts[index].data,
                                             m->parts[index].size, out, err);
 }
@@ -246,14 +246,14 @@ static usp_status merge(merger *m, usp_bytes *out, usp_error *err)
     return st;
 }
 
-usp_status usp_checkpoints_merge(const usp_bytes *parts, size_t count, usp_bytes *out,
-                                 usp_error *err)
+usp_status usp_checkpoint_merge(const usp_bytes *parts, size_t count, usp_bytes *out,
+                                usp_error *err)
 {
     return merge(&(merger){ .parts = parts, .count = count }, out, err);
 }
 
-usp_status usp_checkpoints_merge_files(const char *const *paths, size_t count, const char *output,
-                                       usp_error *err)
+usp_status usp_checkpoint_merge_files(const char *const *paths, size_t count, const char *output,
+                                      usp_error *err)
 {
     usp_bytes all;
     usp_status st = merge(&(merger){ .paths = paths, .count = count }, &all, err);

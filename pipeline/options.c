@@ -8,6 +8,7 @@
 #include "readers/records.h"
 #include "src/core/error.h"
 #include "src/core/size.h"
+#include "src/core/sized.h"
 
 typedef enum option_type { COUNT, SIZE, SEED, SWITCH, TEXT, BYTE } option_type;
 
@@ -116,11 +117,12 @@ const usp_option_info *usp_option_at(size_t index)
     return index < OPTION_COUNT ? &table[index].info : NULL;
 }
 
-static const option *find(const char *name)
+/* A program from before an option was added has no field for it. */
+static const option *find(const usp_options *options, const char *name)
 {
     for (size_t i = 0; i < OPTION_COUNT; i++)
         if (strcmp(table[i].info.name, name) == 0)
-            return &table[i];
+            return table[i].offset < options->size ? &table[i] : NULL;
     return NULL;
 }
 
@@ -223,7 +225,7 @@ static bool parse_number(const option *row, const char *text, int64_t *value)
 usp_status usp_options_set(usp_options *options, const char *name, const char *value,
                            usp_error *err)
 {
-    const option *row = find(name);
+    const option *row = find(options, name);
     if (!row)
         return usp_fail(err, USP_EINVAL, "there is no option --%s", name);
     if (row->type == TEXT) {
@@ -246,7 +248,7 @@ usp_status usp_options_set(usp_options *options, const char *name, const char *v
 
 size_t usp_options_get(const usp_options *options, const char *name, char *out, size_t capacity)
 {
-    const option *row = find(name);
+    const option *row = find(options, name);
     if (row && row->type != TEXT)
         return (size_t)print_value(row, load(options, row), out, capacity);
     const char *text = row ? *(const char *const *)((const char *)options + row->offset) : NULL;
@@ -274,12 +276,9 @@ const char *usp_options_conversion(const usp_options *options)
 usp_status usp_options_take(const usp_options *given, usp_options *out, usp_error *err)
 {
     usp_options_init(out, sizeof *out);
-    if (given && given->size != sizeof *given)
-        return usp_fail(err, USP_EINVAL,
-                        "the options did not come from usp_options_init(), or are newer than "
-                        "this library");
-    if (given)
-        *out = *given;
+    usp_status st = USP_TAKE_INITIALISED(usp_options, warn_context, given, out, err);
+    if (st != USP_OK)
+        return st;
     for (const option *row = table; row < table + OPTION_COUNT; row++) {
         int64_t value = row->type == TEXT ? 0 : load(out, row);
         if (row->type != TEXT && !name_of(row, value) && !in_range(row, value)) {

@@ -125,7 +125,7 @@ const usp_progress *usp_pipeline_progress(usp_pipeline *pipeline)
     return &pipeline->progress;
 }
 
-const usp_options *usp_pipeline_options(const usp_pipeline *pipeline)
+const usp_options *usp_pipeline_get_options(const usp_pipeline *pipeline)
 {
     return &pipeline->recipe.options;
 }
@@ -220,7 +220,7 @@ static usp_status restore(usp_pipeline *pipeline, const char *path, const void *
     usp_checkpoint *checkpoint = NULL;
     usp_status st = usp_pipeline_check_resumable(pipeline, err);
     if (st == USP_OK)
-        st = path ? usp_checkpoint_read(path, &checkpoint, err)
+        st = path ? usp_checkpoint_load(path, &checkpoint, err)
                   : usp_checkpoint_decode("data", data, size, &checkpoint, err);
     if (st == USP_OK)
         st = resume(pipeline, checkpoint, path ? path : "data", err);

@@ -59,7 +59,7 @@ static usp_status fail_for_good(usp_sink *sink, usp_error *err)
 
 static usp_status in_use(const usp_sink *sink, usp_error *err)
 {
-    return usp_fail(err, USP_EIO, "%s: another run is writing this file", sink->path);
+    return usp_fail(err, USP_ESTATE, "%s: another run is writing this file", sink->path);
 }
 
 static usp_status lock(const usp_sink *sink, usp_error *err)

@@ -8,6 +8,7 @@
 #include "queues/queue_store.h"
 #include "src/core/error.h"
 #include "src/core/random.h"
+#include "src/core/sized.h"
 #include "src/core/sync.h"
 
 /* The most items that a producer copies ahead of the room for them. */
@@ -58,12 +59,12 @@ static usp_status check_options(const usp_queue_options *o, usp_error *err)
 usp_status usp_queue_new(const usp_queue_options *options, usp_queue **out, usp_error *err)
 {
     *out = NULL;
-    if (!options || options->size != sizeof *options)
-        return usp_fail(err, USP_EINVAL, "queue: set options.size to sizeof(usp_queue_options)");
-    usp_queue_options o = *options;
+    usp_queue_options o = { 0 };
+    usp_status st = USP_TAKE_SIZED(usp_queue_options, seed, options, &o, err);
     if (!o.name)
         o.name = "queue";
-    usp_status st = check_options(&o, err);
+    if (st == USP_OK)
+        st = check_options(&o, err);
     if (st != USP_OK)
         return st;
 

@@ -19,7 +19,7 @@ struct runner {
     usp_coordinator *coordinator;
     const target_kind *kind;
     void *target;
-    usp_runner_step step;
+    usp_runner_step *step;
     void *context;
     atomic_size_t unfinished; /* threads that have not reached USP_END */
     runner_thread threads[];
@@ -77,7 +77,7 @@ static usp_status start_threads(const runner *plan, size_t threads, usp_error *e
 }
 
 static usp_status feed(usp_coordinator *c, const target_kind *kind, void *target, size_t threads,
-                       usp_runner_step step, void *context, usp_error *err)
+                       usp_runner_step *step, void *context, usp_error *err)
 {
     if (!c || !target || !step)
         return usp_fail(err, USP_EINVAL, "runner: needs a coordinator, a target and a step");
@@ -99,14 +99,14 @@ static usp_status feed(usp_coordinator *c, const target_kind *kind, void *target
 }
 
 usp_status usp_runner_feed_queue(usp_coordinator *c, usp_queue *target, size_t threads,
-                                 usp_runner_step step, void *context, usp_error *err)
+                                 usp_runner_step *step, void *context, usp_error *err)
 {
     static const target_kind kind = { close_queue, cancel_queue };
     return feed(c, &kind, target, threads, step, context, err);
 }
 
 usp_status usp_runner_feed_saver(usp_coordinator *c, usp_saver *target, size_t threads,
-                                 usp_runner_step step, void *context, usp_error *err)
+                                 usp_runner_step *step, void *context, usp_error *err)
 {
     static const target_kind kind = { close_saver, cancel_saver };
     return feed(c, &kind, target, threads, step, context, err);

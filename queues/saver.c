@@ -4,6 +4,7 @@
 
 #include "queues/saver_private.h"
 #include "src/core/error.h"
+#include "src/core/sized.h"
 
 _Static_assert(USP_TENSOR_SLACK >= USP_BLOCK_SLACK, "a copied sequence serves as a block");
 
@@ -101,7 +102,10 @@ usp_status usp_saver_new(const usp_saver_options *options, usp_saver **out, usp_
     usp_cond_init(&saver->ready);
     saver->references = 1;
 
-    usp_status st = usp_saver_copy_options(saver, options, err);
+    usp_saver_options taken = { 0 };
+    usp_status st = USP_TAKE_SIZED(usp_saver_options, key_prefix_count, options, &taken, err);
+    if (st == USP_OK)
+        st = usp_saver_copy_options(saver, &taken, err);
     if (st == USP_OK)
         st = make_rows(saver, err);
     if (st != USP_OK) {

@@ -19,8 +19,6 @@ usp_tensor usp_field_shape(const usp_field *field, int lead, int64_t first, int6
 
 static usp_status check_sizes(const usp_saver_options *options, usp_error *err)
 {
-    if (!options || options->size != sizeof *options)
-        return usp_fail(err, USP_EINVAL, "saver: options.size must be sizeof(usp_saver_options)");
     if (options->batch_size < 1 || options->num_unroll < 1 ||
         options->batch_size > INT32_MAX / options->num_unroll)
         return usp_fail(err, USP_EINVAL,

@@ -86,8 +86,8 @@ usp_status usp_reader_new(usp_next_name *next_name, void *context,
     return st;
 }
 
-usp_status usp_reader_of_files(const char *const *paths, size_t path_count,
-                               const usp_reader_options *options, usp_reader **out, usp_error *err)
+usp_status usp_reader_open(const char *const *paths, size_t path_count,
+                           const usp_reader_options *options, usp_reader **out, usp_error *err)
 {
     usp_reader *reader;
     *out = NULL;

@@ -6,6 +6,7 @@
 #include "readers/record_file.h"
 #include "src/core/error.h"
 #include "src/core/size.h"
+#include "src/core/sized.h"
 
 #define DEFAULT_MAX_RECORD ((int64_t)256 << 20)
 #define LARGEST_SIZE ((int64_t)1 << 60) /* so that a few can be added to an offset */
@@ -78,7 +79,10 @@ usp_status usp_reader_options_parse(usp_reader_options *options, const char *tex
 {
     static const char *const settings[KINDS] = { "header=LINES or ", "",
                                                  "header=N, footer=N, hop=N or ", "" };
-    usp_reader_options parsed = *options;
+    usp_reader_options parsed = { 0 };
+    usp_status st = USP_TAKE_SIZED(usp_reader_options, hop_bytes, options, &parsed, err);
+    if (st != USP_OK)
+        return st;
     const char *at = text;
     int kind = eat_name(&at, kind_names, KINDS);
     bool known =
@@ -98,7 +102,8 @@ usp_status usp_reader_options_parse(usp_reader_options *options, const char *tex
                             "'%.*s'",
                             kind_names[kind], settings[kind], (int)strcspn(setting, ","), setting);
     }
-    *options = parsed;
+    parsed.size = options->size;
+    memcpy(options, &parsed, parsed.size ? parsed.size : USP_END_OF(usp_reader_options, hop_bytes));
     return USP_OK;
 }
 
@@ -129,7 +134,10 @@ static usp_status check_numbers(const usp_reader_options *options, usp_error *er
 usp_status usp_record_rules_init(usp_record_rules *rules, const usp_reader_options *options,
                                  usp_error *err)
 {
-    usp_reader_options o = options ? *options : (usp_reader_options){ 0 };
+    usp_reader_options o = { 0 };
+    usp_status st = USP_TAKE_SIZED(usp_reader_options, hop_bytes, options, &o, err);
+    if (st != USP_OK)
+        return st;
     if ((unsigned)o.kind >= KINDS)
         return usp_fail(err, USP_EINVAL, "%d is not a kind of reader", (int)o.kind);
     if ((unsigned)o.compression >= COMPRESSIONS)
@@ -142,7 +150,7 @@ usp_status usp_record_rules_init(usp_record_rules *rules, const usp_reader_optio
                         kind_names[o.kind]);
     if (!o.max_record)
         o.max_record = DEFAULT_MAX_RECORD;
-    usp_status st = check_numbers(&o, err);
+    st = check_numbers(&o, err);
     if (st == USP_OK && o.encoding)
         st = usp_encoding_check(o.encoding, err);
 

@@ -12,6 +12,7 @@
 /* What the error shows. NULL, like all zeros, gives the first pair of elements that fails, and each
  * operand's name and first three elements. */
 typedef struct usp_assert_options {
+    size_t size;
     const char *message; /* goes first */
     usp_list data;       /* tensors to show in place of the message and the operands */
     int64_t summarize;   /* elements to show of each: 0 is three, and less than 0 all that fit */

@@ -1,10 +1,17 @@
 /* Errors, timeouts and tensors: what every other header builds on.
  *
  * These hold for the whole library unless an entry says otherwise:
+ * - Arguments come in one order: the handle, the inputs, a timeout, the results, and `err`.
  * - A call that can fail returns a usp_status and describes the failure in `err`, which may be
- *   NULL. The library never prints, exits or aborts.
- * - Arguments are borrowed for the length of the call.
- * - A handle's _free function accepts NULL, and no other thread may be using the handle. */
+ *   NULL. Any such call may give USP_ENOMEM. The library never prints, exits or aborts.
+ * - Other pointers must not be NULL, and are borrowed for the length of the call.
+ * - _new, _open and _load make a handle, which is NULL after a failure. Its _free function accepts
+ *   NULL, and no other thread may be using the handle. So too with a usp_bytes that you get.
+ * - A struct of options or callbacks starts with `size`, which lets a later release add fields.
+ *   Start it with its _init function if it has one, and otherwise as { .size = sizeof x }, where
+ *   0 stands for the fields of release 0.1. If you copy one that the library gave, set its `size`.
+ * - A later release may add fields to a struct that the library gives you by pointer, and values to
+ *   an enum, usp_status too. docs/compatibility.md says what never changes. */
 #ifndef UNSPOOL_BASE_H
 #define UNSPOOL_BASE_H
 
@@ -14,8 +21,10 @@
 
 #ifdef __cplusplus
 #define USP_API extern "C" __attribute__((visibility("default")))
+#define USP_LITERAL(type, ...) (type{ __VA_ARGS__ })
 #else
 #define USP_API __attribute__((visibility("default")))
+#define USP_LITERAL(type, ...) ((type){ __VA_ARGS__ })
 #endif
 
 typedef enum usp_status {
@@ -24,7 +33,7 @@ typedef enum usp_status {
     USP_ETIMEOUT,   /* the time ran out; nothing was lost and the call may be repeated */
     USP_ECANCELLED, /* the object was closed or cancelled */
     USP_EINVAL,     /* a wrong argument or option */
-    USP_ESTATE,     /* calls in the wrong order */
+    USP_ESTATE,     /* calls in the wrong order, or another run has the file or directory */
     USP_ENOMEM,     /* out of memory or threads */
     USP_ENOTFOUND,  /* no such file */
     USP_EIO,        /* any other failure to read or write */
@@ -41,7 +50,10 @@ typedef struct usp_error {
 /* Timeouts are in milliseconds. 0 never waits, and a negative one waits without end. */
 #define USP_FOREVER INT64_C(-1)
 
-/* The library's version, such as "0.1.0". Static storage. */
+/* The version of these headers, as 10000 * major + 100 * minor + patch. */
+#define USP_VERSION_NUMBER 100
+
+/* The version of the library that is loaded, such as "0.1.0". Static storage. */
 USP_API const char *usp_version(void);
 
 /* Fills `err`, if not NULL, and returns `status`: how your callbacks report a failure. The
@@ -88,6 +100,9 @@ typedef struct usp_string {
 } usp_string;
 
 #define USP_MAX_RANK 8
+
+/* As a declared size: it may differ from one tensor to the next. */
+#define USP_ANY INT64_C(-1)
 
 /* A dense array in row-major order. To pass your own memory, fill the first four fields and leave
  * `owner` NULL:

@@ -6,7 +6,6 @@
 #include <unspool/pipeline.h>
 
 #define USP_CHECK_MAX_UNROLLS 16
-#define USP_CHECK_MAX_BINS 40
 
 /* A bad record, or a file that cannot be read to its end. */
 typedef struct usp_problem {
@@ -20,9 +19,10 @@ typedef struct usp_problem {
 } usp_problem;
 
 /* All zeros, or NULL for the whole struct, gives the defaults. The callbacks may be NULL. They run
- * on the caller's thread, get what lasts until they return, and stop the check by returning false.
- */
+ * on the caller's thread, get what lasts until they return, and stop the check with false. */
 typedef struct usp_check_options {
+    size_t size;
+
     /* NULL, or a reader as usp_reader_options_parse() takes it. Its records then stand for the
      * sequences and their bytes for the tokens, and no padding is measured. Of the stream's options
      * only encoding, skip_header, max_record and threads may be set. */
@@ -69,12 +69,12 @@ typedef struct usp_check_report {
     int64_t shortest, median, p90, p99, longest;
     char *longest_file; /* where the first of the longest starts, or NULL */
     int64_t longest_line, longest_offset;
+    usp_length_bin *bins;
     size_t bin_count;
-    usp_length_bin bins[USP_CHECK_MAX_BINS];
 
     int64_t batch_size;
+    usp_unroll_cost *unrolls; /* rising */
     size_t unroll_count;
-    usp_unroll_cost unrolls[USP_CHECK_MAX_UNROLLS]; /* rising */
 } usp_check_report;
 
 /* Reads the files as a pipeline with these options would, in one unshuffled epoch without shards.

@@ -11,7 +11,7 @@ typedef struct usp_checkpoint usp_checkpoint;
 /* Ownership: yours until usp_checkpoint_free(), and so is everything the calls below point at.
  * Threads:   it never changes, so any number of threads may read it.
  * Errors:    USP_ENOTFOUND; USP_EIO; USP_EDATA if it is damaged or from a later version. */
-USP_API usp_status usp_checkpoint_read(const char *path, usp_checkpoint **out, usp_error *err);
+USP_API usp_status usp_checkpoint_load(const char *path, usp_checkpoint **out, usp_error *err);
 USP_API void usp_checkpoint_free(usp_checkpoint *checkpoint);
 
 USP_API int usp_checkpoint_version(const usp_checkpoint *checkpoint);
@@ -19,7 +19,7 @@ USP_API const usp_progress *usp_checkpoint_progress(const usp_checkpoint *checkp
 
 /* Those that shape the stream, and `epochs`, `rank` and `world`; the rest are defaults. `vocab` has
  * no directory. */
-USP_API const usp_options *usp_checkpoint_options(const usp_checkpoint *checkpoint);
+USP_API const usp_options *usp_checkpoint_get_options(const usp_checkpoint *checkpoint);
 
 /* Whether the input of all its shards has run out, so that rows are going idle. */
 USP_API bool usp_checkpoint_drained(const usp_checkpoint *checkpoint);
@@ -59,18 +59,19 @@ typedef struct usp_checkpoint_output {
 USP_API const usp_checkpoint_output *usp_checkpoint_output_at(const usp_checkpoint *checkpoint,
                                                               size_t index);
 
-/* As usp_pipeline_load(), for a checkpoint that you have read. Messages call it `name`. */
+/* As usp_pipeline_load(), for a checkpoint that you have loaded. Messages call it `name`. */
 USP_API usp_status usp_pipeline_resume(usp_pipeline *pipeline, const usp_checkpoint *checkpoint,
                                        const char *name, usp_error *err);
 
 /* Joins the checkpoints of all ranks of a job, in any order, into one from which any rank of any
  * world resumes: in memory (yours until usp_bytes_free()), or in a file that is replaced
- * atomically. Errors: USP_EMISMATCH names a missing or repeated rank, ranks at unequal steps (one
- * that has finished may be behind), or what differs between their jobs; those of reading; USP_EIO.
+ * atomically.
+ * Errors: USP_EMISMATCH names a missing or repeated rank, ranks at unequal steps (one that has
+ *         finished may be behind), or what differs between their jobs; those of loading; USP_EIO.
  */
-USP_API usp_status usp_checkpoints_merge(const usp_bytes *parts, size_t count, usp_bytes *out,
-                                         usp_error *err);
-USP_API usp_status usp_checkpoints_merge_files(const char *const *paths, size_t count,
-                                               const char *output, usp_error *err);
+USP_API usp_status usp_checkpoint_merge(const usp_bytes *parts, size_t count, usp_bytes *out,
+                                        usp_error *err);
+USP_API usp_status usp_checkpoint_merge_files(const char *const *paths, size_t count,
+                                              const char *output, usp_error *err);
 
 #endif

@@ -44,7 +44,7 @@ typedef struct usp_params {
 /* For C: USP_PARAMS({ "mu", mu }, { "sigma", sigma }). It lasts until the end of its block. */
 #define USP_PARAMS(...) \
     ((usp_params){ (usp_param[]){ __VA_ARGS__ }, USP_COUNT_OF(usp_param, __VA_ARGS__) })
-#define USP_NO_PARAMS ((usp_params){ 0 })
+#define USP_NO_PARAMS USP_LITERAL(usp_params, NULL, 0)
 
 enum {
     /* A parameter or a value outside its domain fails the run, and is named. Without this the
@@ -77,10 +77,10 @@ USP_API usp_dtype usp_distribution_dtype(const usp_distribution *d);
 USP_API usp_value *usp_distribution_param(const usp_distribution *d, const char *name);
 
 /* As int32 vectors, and as known while building, when a size may be USP_ANY. */
-USP_API usp_value *usp_batch_shape(const usp_distribution *d);
-USP_API usp_value *usp_event_shape(const usp_distribution *d);
-USP_API usp_shape usp_static_batch_shape(const usp_distribution *d);
-USP_API usp_shape usp_static_event_shape(const usp_distribution *d);
+USP_API usp_value *usp_distribution_batch_shape(const usp_distribution *d);
+USP_API usp_value *usp_distribution_event_shape(const usp_distribution *d);
+USP_API usp_shape usp_distribution_static_batch_shape(const usp_distribution *d);
+USP_API usp_shape usp_distribution_static_event_shape(const usp_distribution *d);
 
 /* The parameters, and their shapes, with which one draw has the shape that is given: as an int32 or
  * int64 vector, or with every size known. Each returns the count, or 0 if it fails as a builder

@@ -11,8 +11,7 @@
 
 #include <unspool/graph.h>
 
-/* Inspection. What these give lasts as long as the graph. For NULL they give NULL, 0 or no items.
- */
+/* Inspection. What these give lasts as long as the graph. NULL gives NULL, 0 or no items. */
 USP_API const char *usp_op_type(const usp_value *op); /* such as "add" */
 USP_API usp_list usp_op_inputs(const usp_value *op);
 USP_API usp_list usp_op_control_inputs(const usp_value *op);
@@ -61,8 +60,7 @@ USP_API usp_status usp_matches(const usp_matcher *matcher, usp_value *op, bool *
 
 /* A view of some ops of one graph, as it was when the view was made.
  * Ownership: yours until usp_subgraph_free(). The graph must outlive it.
- * Errors:    USP_EINVAL for a NULL, no op to tell the graph by, or ops of two graphs; USP_ENOMEM.
- */
+ * Errors:    USP_EINVAL for a NULL, no op to tell the graph by, or ops of two graphs. */
 typedef struct usp_subgraph usp_subgraph;
 
 USP_API usp_status usp_subgraph_new(usp_list ops, usp_subgraph **out, usp_error *err);
@@ -106,6 +104,7 @@ typedef struct usp_ordering {
 
 /* All zeros makes a plain copy in the same graph. */
 typedef struct usp_transformer {
+    size_t size;
     usp_graph *into;
     /* Every name must start with "SRC_SCOPE/", which is dropped, and gets "DST_SCOPE/". A scope or
      * a name that is in use gets a suffix: "_1", "_2" and so on. */
@@ -134,8 +133,7 @@ typedef struct usp_transformer {
  *            copy in another graph needs nothing of the first, which may be freed.
  * Errors:    USP_EINVAL for edits that make a cycle (it names the ops), a type that does not fit,
  *            an op outside `src_scope`, or an op going to another graph without its variable, queue
- *            or batch; those of usp_graph_check() on the new graph, before and after; USP_ENOMEM.
- */
+ *            or batch; those of usp_graph_check() on the new graph, before and after. */
 USP_API usp_status usp_transform(const usp_subgraph *view, const usp_transformer *transformer,
                                  usp_transform_info **out, usp_error *err);
 USP_API void usp_transform_info_free(usp_transform_info *info);
@@ -181,6 +179,7 @@ USP_API usp_status usp_graph_replace(usp_list targets, const usp_replacement *re
                                      size_t count, usp_value **out, usp_error *err);
 
 typedef struct usp_inference {
+    size_t size;
     usp_list outputs;
     usp_list inputs;     /* tensors that become placeholders, such as the fields of a batch */
     usp_session *freeze; /* unless NULL, variables become constants with this session's values */

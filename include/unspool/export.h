@@ -54,7 +54,7 @@ USP_API void usp_exporter_options_init(usp_exporter_options *to, size_t size);
  * Ownership: yours until usp_exporter_free(), which saves nothing. Both option structs are copied.
  * Errors:    those of usp_pipeline_open() and _load(). USP_EINVAL if the output or the state is an
  *            input, or would become one. USP_EMISMATCH names an output that is missing, shorter,
- *            changed or another job's. USP_EIO, also if another run is writing the output. */
+ *            changed or another job's. USP_ESTATE if another run is writing the output. USP_EIO. */
 USP_API usp_status usp_exporter_open(const char *const *paths, size_t path_count,
                                      const usp_options *options, const usp_exporter_options *to,
                                      usp_exporter **out, usp_error *err);
@@ -68,7 +68,8 @@ USP_API void usp_exporter_free(usp_exporter *exporter);
 USP_API usp_status usp_exporter_run(usp_exporter *exporter, int64_t timeout_ms, usp_error *err);
 
 /* Brings the output and the state up to the last batch, so that a resume repeats no work. You may
- * still run on. Errors: USP_EIO; USP_ENOMEM; an earlier failure to write. */
+ * still run on.
+ * Errors: USP_EIO; USP_ENOMEM; an earlier failure to write. */
 USP_API usp_status usp_exporter_stop(usp_exporter *exporter, usp_error *err);
 
 /* As usp_pipeline_progress(). For a token file `tokens` is its length, end tokens included. */
@@ -78,8 +79,9 @@ USP_API const usp_progress *usp_exporter_progress(usp_exporter *exporter);
  * exporter. */
 USP_API const usp_exporter_options *usp_exporter_get_options(const usp_exporter *exporter);
 
-/* Copies `pattern` with each {rank} replaced. Errors: USP_EINVAL, which starts with `flag`, if it
- * does not fit, or if the options have several ranks and the pattern has no {rank}. */
+/* Copies `pattern` with each {rank} replaced.
+ * Errors: USP_EINVAL, which starts with `flag`, if it does not fit, or if the options have several
+ *         ranks and the pattern has no {rank}. */
 USP_API usp_status usp_rank_path(const char *flag, const char *pattern, const usp_options *options,
                                  char *out, size_t capacity, usp_error *err);
 

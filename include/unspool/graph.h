@@ -32,14 +32,14 @@ typedef struct usp_shape {
     int64_t sizes[USP_MAX_RANK];
 } usp_shape;
 
-#define USP_ANY INT64_C(-1)
-
 /* For C: USP_LIST(a, b) and USP_SHAPE(USP_ANY, 3). A list lasts until the end of its block. */
 #define USP_COUNT_OF(type, ...) (sizeof((type[]){ __VA_ARGS__ }) / sizeof(type))
 #define USP_LIST(...) \
     ((usp_list){ (usp_value *[]){ __VA_ARGS__ }, USP_COUNT_OF(void *, __VA_ARGS__) })
 #define USP_SHAPE(...) ((usp_shape){ (int)USP_COUNT_OF(int64_t, __VA_ARGS__), { __VA_ARGS__ } })
-#define USP_SCALAR ((usp_shape){ 0 })
+
+/* For C and C++. */
+#define USP_SCALAR USP_LITERAL(usp_shape, 0, { 0 })
 
 /* Ownership: yours until usp_graph_free(). Free its sessions first.
  * Errors:    USP_ENOMEM. */
@@ -58,6 +58,9 @@ USP_API usp_value *usp_named(const char *name, usp_value *value);
 
 /* Finds "NAME:N", output N of a node, or "NAME", its first. Fails as a builder does. */
 USP_API usp_value *usp_graph_find(usp_graph *graph, const char *name);
+
+/* Output `index` of the node that `value` belongs to. Fails as a builder does. */
+USP_API usp_value *usp_output_of(usp_value *value, size_t index);
 
 /* The node's name, and the value's dtype and static shape: `data` is NULL, and `dtype` is 0 for
  * what is not a tensor. Both last as long as the graph, and are NULL for a NULL value. */
@@ -81,8 +84,8 @@ USP_API void usp_session_free(usp_session *session);
 
 /* How many threads share the arithmetic of a run, its caller included. 0, the default, is one for
  * each core. Results are the same, bit for bit, for any count. The threads start when an op is
- * large enough to need them, serve all of the session's runs, and end when it closes. Errors:
- * USP_EINVAL outside 0 to USP_MAX_THREADS; USP_ESTATE while a run is in progress. */
+ * large enough to need them, serve all of the session's runs, and end when it closes.
+ * Errors: USP_EINVAL outside 0 to USP_MAX_THREADS; USP_ESTATE while a run is in progress. */
 USP_API usp_status usp_session_set_threads(usp_session *session, int threads, usp_error *err);
 
 /* What a session may do to run a graph faster. None changes a bit of any result, an error, what can
@@ -95,21 +98,10 @@ enum {
     USP_ALL_OPTIMISATIONS = 15,
 };
 
-/* The folded values that a session keeps, for each thread that runs it at once. */
-#define USP_MAX_FOLDED_BYTES ((size_t)64 << 20)
-
 /* Allows these, in place of all, and forgets the session's plans.
  * Errors: USP_EINVAL for other bits; USP_ESTATE while a run is in progress. */
 USP_API usp_status usp_session_set_optimisations(usp_session *session, unsigned which,
                                                  usp_error *err);
-
-/* The ops to which each was done, summed over the session's plans. */
-typedef struct usp_optimised {
-    size_t folded, shared, fused, hoisted;
-    size_t folded_bytes;
-} usp_optimised;
-
-USP_API usp_optimised usp_session_optimised(usp_session *session);
 
 typedef struct usp_feed {
     usp_value *value; /* any tensor of the graph; what it was computed from is not needed */
@@ -142,8 +134,8 @@ USP_API void usp_session_set_timeout(usp_session *session, int64_t timeout_ms);
  *            USP_ESTATE for a variable with no value; USP_ETIMEOUT; USP_ECANCELLED after a close;
  *            USP_ENOMEM; whatever a stream, queue or reader returns, USP_END included. The session
  *            stays usable. Assignments that were made are not undone. */
-USP_API usp_status usp_session_run(usp_session *session, const usp_run *run, usp_tensor *results,
-                                   int64_t timeout_ms, usp_error *err);
+USP_API usp_status usp_session_run(usp_session *session, const usp_run *run, int64_t timeout_ms,
+                                   usp_tensor *results, usp_error *err);
 
 /* Ends the runs in progress with USP_ECANCELLED, waits for them, and frees the variables, queues,
  * readers and plans. Later runs are refused. Savers and pipelines are left open.

@@ -14,7 +14,6 @@
 
 typedef struct usp_ingest usp_ingest;
 
-/* Start from { .size = sizeof(usp_ingest_options) }. */
 typedef struct usp_ingest_options {
     size_t size;
     const char *reader; /* "lines" (or NULL), "tfrecord", "fixed:N" or "file" */
@@ -42,7 +41,7 @@ USP_API bool usp_ingest_takes(const char *option);
  * Ownership: yours until usp_ingest_free(), which commits nothing. The options are copied.
  * Errors:    USP_EINVAL for wrong options, a state with a pipe, or a state or output among the
  *            inputs; USP_EMISMATCH names the file, output or option that has changed; USP_EDATA
- *            for a damaged state; USP_ENOTFOUND; USP_EIO, also if another run has the state. */
+ *            for a damaged state; USP_ESTATE if another run has it; USP_ENOTFOUND; USP_EIO. */
 USP_API usp_status usp_ingest_open(const char *const *paths, size_t path_count,
                                    const usp_options *text, const usp_ingest_options *options,
                                    usp_ingest **out, usp_error *err);
@@ -101,11 +100,12 @@ typedef struct usp_ingest_totals {
     int64_t output_size;             /* at the last commit; -1 with no output */
 } usp_ingest_totals;
 
-/* Takes time in proportion to the number of files. */
-USP_API usp_ingest_totals usp_ingest_get_totals(const usp_ingest *ingest);
+/* Takes time in proportion to the number of files. The result lasts until the next such call. */
+USP_API const usp_ingest_totals *usp_ingest_progress(usp_ingest *ingest);
 
 /* Opens a state file only to look at it, without its files or its lock.
- * Errors: USP_EMISMATCH unless there is a file that starts as such a state; USP_EDATA; USP_EIO. */
+ * Ownership: yours until usp_ingest_free().
+ * Errors:    USP_ENOTFOUND; USP_EMISMATCH for another kind of file; USP_EDATA; USP_EIO. */
 USP_API usp_status usp_ingest_inspect(const char *path, usp_ingest **out, usp_error *err);
 
 /* A setting that a resume must repeat, from 0, such as "split" and "line". False past the last.

@@ -14,9 +14,6 @@
 #include <unspool/queue.h>
 #include <unspool/reader.h>
 
-/* Output `index` of the node that `value` belongs to. */
-USP_API usp_value *usp_output_of(usp_value *value, size_t index);
-
 /* ---- Queues ---- */
 
 /* A queue of any kind, which is not a tensor. `options` is copied, and its name, unless NULL, is
@@ -32,8 +29,8 @@ USP_API usp_value *usp_graph_queue(usp_graph *graph, const usp_queue_options *op
 USP_API usp_value *usp_enqueue(usp_value *queue, usp_list item);
 USP_API usp_value *usp_enqueue_many(usp_value *queue, usp_list items);
 
-/* Each has one output per component, and returns the first. The batches have a new first axis: of
- * size `count`, and of size USP_ANY. */
+/* Each has one output per component, and returns the first: usp_output_of() gives the others. The
+ * batches have a new first axis: of size `count`, and of size USP_ANY. */
 USP_API usp_value *usp_dequeue(usp_value *queue);
 USP_API usp_value *usp_dequeue_many(usp_value *queue, int64_t count);
 USP_API usp_value *usp_dequeue_up_to(usp_value *queue, int64_t count);

@@ -74,6 +74,7 @@ typedef struct usp_linear_batch {
 
 /* All but `next` may be NULL. Any failure ends the call that was reading. */
 typedef struct usp_linear_input {
+    size_t size;
     void *context;
     /* Goes to the first batch. Called first, unless `restore` is. */
     usp_status (*rewind)(void *context, usp_error *err);
@@ -95,6 +96,7 @@ typedef enum usp_linear_optimizer {
 } usp_linear_optimizer;
 
 typedef struct usp_linear_options {
+    size_t size;
     const usp_column *columns; /* in any order */
     size_t column_count;
     int32_t classes; /* 0 means 2 */
@@ -123,6 +125,7 @@ USP_API usp_graph *usp_linear_graph(usp_linear_classifier *classifier);
 USP_API int64_t usp_linear_step(const usp_linear_classifier *classifier);
 
 typedef struct usp_linear_fit_options {
+    size_t size;
     int64_t max_steps; /* in all fits; 0 for no limit */
     /* Numbers the model's inputs, such as its epochs. A fit with the stored pass goes on where that
      * one was. A later pass starts its input anew and takes the monitors as they are, unless the
@@ -155,8 +158,7 @@ USP_API usp_status usp_linear_evaluate(usp_linear_classifier *classifier,
                                        const usp_linear_input *input, int64_t steps,
                                        usp_metrics *out, usp_error *err);
 
-/* The likeliest class of each example, the lowest on a tie; and `classes` probabilities for each.
- */
+/* Each example's likeliest class, the lowest on a tie; and its `classes` probabilities. */
 USP_API usp_status usp_linear_predict(usp_linear_classifier *classifier,
                                       const usp_linear_batch *batch, int32_t *out, usp_error *err);
 USP_API usp_status usp_linear_predict_proba(usp_linear_classifier *classifier,
@@ -168,8 +170,5 @@ USP_API usp_status usp_linear_predict_proba(usp_linear_classifier *classifier,
  * Ownership: yours until usp_tensor_free(). */
 USP_API usp_status usp_linear_variable(usp_linear_classifier *classifier, const char *name,
                                        usp_tensor *out, usp_error *err);
-
-/* The value of the metric with this name, or NaN if there is none. */
-USP_API double usp_metric_value(usp_metrics metrics, const char *name);
 
 #endif

@@ -18,11 +18,12 @@ USP_API usp_status usp_model_open(const char *model_dir, usp_model **out, usp_er
 USP_API void usp_model_free(usp_model *model);
 
 /* The options that it was trained with, for one unshuffled epoch. They last as long as it does. */
-USP_API const usp_options *usp_model_options(const usp_model *model);
+USP_API const usp_options *usp_model_get_options(const usp_model *model);
 
 typedef struct usp_evaluation {
-    double loss;         /* the mean of -ln p(target), so the perplexity is exp(loss) */
-    usp_progress totals; /* `tokens` is the number of targets */
+    double loss;    /* the mean of -ln p(target), so the perplexity is exp(loss) */
+    int64_t tokens; /* the number of targets */
+    int64_t steps, sequences, skipped, replaced; /* as in usp_progress */
 } usp_evaluation;
 
 /* Predicts each token of the files, with no dropout. `options` is NULL for the model's own; its
@@ -37,7 +38,7 @@ USP_API usp_status usp_model_evaluate(usp_model *model, const char *const *paths
                                       void *context, usp_evaluation *out, usp_error *err);
 
 typedef struct usp_sample_options {
-    size_t size;        /* sizeof(usp_sample_options) */
+    size_t size;
     const char *prompt; /* the start of a record, or NULL */
     int64_t length;     /* tokens to draw; a model of bytes also finishes its last character */
     double temperature; /* 1 draws as the model predicts, and 0 takes the likeliest token */

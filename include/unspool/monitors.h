@@ -24,9 +24,13 @@ typedef struct usp_metrics {
     size_t count;
 } usp_metrics;
 
+/* The value of the metric with this name, or NaN if there is none. */
+USP_API double usp_metric_value(usp_metrics metrics, const char *name);
+
 /* Any part may be NULL: a monitor that needs it then refuses to begin. What it points at must last
  * until the monitors have ended. */
 typedef struct usp_trainee {
+    size_t size;
     const char *model_dir;
     void *context;
 
@@ -44,6 +48,7 @@ typedef struct usp_trainee {
 /* All but the name may be NULL. A hook's error reaches the caller with the name in front; USP_END
  * and USP_ETIMEOUT become USP_ESTATE, so that a loop does not take them for its input's. */
 typedef struct usp_monitor_hooks {
+    size_t size;
     const char *name;
 
     usp_status (*begin)(void *self, const usp_trainee *trainee, int64_t max_steps, usp_error *err);
@@ -81,7 +86,7 @@ typedef struct usp_schedule {
 /* A plain monitor, for which every step fires, and an EveryN. Only a step that fires reaches the
  * three step hooks, but if the final one did not, `post_step` is called for it before `end`.
  * Ownership: yours until usp_monitor_free(), as is every monitor below. The hooks are copied. The
- *            monitor owns `self`: a failure here calls the `free` hook too.
+ *            monitor owns `self`: a failure here calls the `free` hook too, unless `size` is wrong.
  * Errors:    USP_EINVAL, USP_ENOMEM. */
 USP_API usp_status usp_monitor_new(const usp_monitor_hooks *hooks, void *self, usp_monitor **out,
                                    usp_error *err);
@@ -99,6 +104,7 @@ USP_API bool usp_monitor_fires(const usp_monitor *monitor, int64_t step);
 
 /* Passes on lines such as "Step 1: loss = 0.5, w = [1 2]", safe for a terminal, with no LF. */
 typedef struct usp_print_tensor_options {
+    size_t size;
     usp_list values;
     const char *const *labels; /* optional, as is each label: the default is the value's name */
     int64_t every_n;
@@ -112,6 +118,7 @@ USP_API usp_status usp_print_tensor_new(const usp_print_tensor_options *options,
 
 /* Writes USP_SESSION_START at the first step, and the summary at each that fires (first_n is 1). */
 typedef struct usp_summary_saver_options {
+    size_t size;
     usp_value *summary;
     usp_graph *graph; /* optional: with no `summary`, all that it has now are merged */
     int64_t every_n;
@@ -124,16 +131,17 @@ USP_API usp_status usp_summary_saver_new(const usp_summary_saver_options *option
 
 /* Evaluates the latest checkpoint in `post_step` (first_n is -1), unless there is none or it was
  * evaluated last time. With early stopping, results that lack the metric are USP_EINVAL. */
-typedef struct usp_validation_options {
+typedef struct usp_validation_monitor_options {
+    size_t size;
     void *data; /* for the trainee's `evaluate` */
     int64_t every_n;
     bool early_stopping;
     int64_t early_stopping_rounds; /* steps, not evaluations, since the best value */
     const char *metric;            /* optional: "loss" */
     bool maximize;
-} usp_validation_options;
+} usp_validation_monitor_options;
 
-USP_API usp_status usp_validation_monitor_new(const usp_validation_options *options,
+USP_API usp_status usp_validation_monitor_new(const usp_validation_monitor_options *options,
                                               usp_monitor **out, usp_error *err);
 
 typedef struct usp_validation_result {
@@ -147,14 +155,15 @@ USP_API const usp_validation_result *usp_validation_result_of(const usp_monitor 
 
 /* Exports the latest checkpoint in `post_step` (first_n is 1) and in `end`, unless there is none or
  * its folder, such as "00000005", exists. Then removes the lowest of the other such folders. */
-typedef struct usp_export_options {
+typedef struct usp_export_monitor_options {
+    size_t size;
     int64_t every_n;
     const char *export_dir; /* optional: "export" in the model's directory */
     size_t exports_to_keep; /* 0 means 5, and SIZE_MAX all */
-} usp_export_options;
+} usp_export_monitor_options;
 
-USP_API usp_status usp_export_monitor_new(const usp_export_options *options, usp_monitor **out,
-                                          usp_error *err);
+USP_API usp_status usp_export_monitor_new(const usp_export_monitor_options *options,
+                                          usp_monitor **out, usp_error *err);
 
 /* ---- The protocol, for a loop that drives one monitor itself ---- */
 
@@ -162,7 +171,7 @@ USP_API usp_status usp_export_monitor_new(const usp_export_options *options, usp
  * `post_step` call that was still due, and `stop` says whether the saved step asked to stop.
  * Errors: USP_ESTATE for `begin` twice, any other call without it, a step or epoch that begins
  *         while one is open, or the end of one that is not; USP_EINVAL for a negative step or
- * epoch, or a step above `max_steps`; those of the hooks. */
+ *         epoch, or a step above `max_steps`; those of the hooks. */
 USP_API usp_status usp_monitor_begin(usp_monitor *monitor, const usp_trainee *trainee,
                                      int64_t max_steps, bool *stop, usp_error *err);
 USP_API usp_status usp_monitor_end(usp_monitor *monitor, usp_error *err);
@@ -208,7 +217,7 @@ USP_API usp_status usp_monitor_set_restore(usp_monitor_set *set, const void *dat
  * Errors: those of the run, after which the step may be repeated; those of the monitors, of which
  *         the first ends the step, so that no checkpoint follows a failed check. */
 USP_API usp_status usp_monitored_step(usp_monitor_set *set, usp_session *session, int64_t step,
-                                      const usp_run *run, usp_tensor *results, int64_t timeout_ms,
+                                      const usp_run *run, int64_t timeout_ms, usp_tensor *results,
                                       bool *stop, usp_error *err);
 
 #endif

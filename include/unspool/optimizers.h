@@ -16,31 +16,34 @@
 /* variable -= rate * gradient. A sparse gradient touches only its rows. */
 USP_API usp_value *usp_sgd(usp_list variables, usp_list gradients, usp_value *rate);
 
+/* For these two structs, start from the defaults. NULL in place of one stands for them. */
 typedef struct usp_adam_options {
+    size_t size;
     double beta1, beta2; /* at least 0, and below 1 */
     double epsilon;      /* above 0 */
 } usp_adam_options;
 
-#define USP_ADAM_DEFAULTS ((usp_adam_options){ 0.9, 0.999, 1e-8 })
+#define USP_ADAM_DEFAULTS USP_LITERAL(usp_adam_options, sizeof(usp_adam_options), 0.9, 0.999, 1e-8)
 
 /* A sparse gradient gives the same step as its dense form would. The state is the variables
  * NAME/step and, for each variable V, NAME/V/exp_avg and NAME/V/exp_avg_sq. */
 USP_API usp_value *usp_adam(const char *name, usp_list variables, usp_list gradients,
-                            usp_value *rate, usp_adam_options options);
+                            usp_value *rate, const usp_adam_options *options);
 
 typedef struct usp_ftrl_options {
+    size_t size;
     double l1, l2;              /* at least 0 */
     double initial_accumulator; /* above 0 */
     double power;               /* at most 0: a weight's own rate is rate * accumulator^power */
 } usp_ftrl_options;
 
-#define USP_FTRL_DEFAULTS ((usp_ftrl_options){ 0, 0, 0.1, -0.5 })
+#define USP_FTRL_DEFAULTS USP_LITERAL(usp_ftrl_options, sizeof(usp_ftrl_options), 0, 0, 0.1, -0.5)
 
 /* Follow the regularized leader. The rate must be above 0. A sparse gradient touches only its rows,
  * so a step's work does not grow with the table. The state is, for each variable V,
  * NAME/V/accumulator and NAME/V/linear. */
 USP_API usp_value *usp_ftrl(const char *name, usp_list variables, usp_list gradients,
-                            usp_value *rate, usp_ftrl_options options);
+                            usp_value *rate, const usp_ftrl_options *options);
 
 /* A target that sets the optimizer's state for a first step. Run it once in each new session,
  * unless you restore the state. */

@@ -87,8 +87,7 @@ typedef struct usp_feature_data {
 
 /* Serialize an Example or a SequenceExample, with the features in the order given.
  * Ownership: `out` is yours until usp_bytes_free(); it is left empty on failure.
- * Errors:    USP_EINVAL for a wrong or repeated feature, or a record of 2 GiB or more; USP_ENOMEM.
- */
+ * Errors:    USP_EINVAL for a wrong or repeated feature, or a record of 2 GiB or more. */
 USP_API usp_status usp_example_serialize(const usp_feature_data *features, size_t count,
                                          usp_bytes *out, usp_error *err);
 USP_API usp_status usp_sequence_example_serialize(const usp_feature_data *context,
@@ -108,8 +107,8 @@ USP_API usp_status usp_tfrecord_writer_open(const char *path, usp_tfrecord_write
 /* Append one record of any bytes, and wait until all of them are on the disk. Writes are buffered,
  * so only a flush tells you that the file is whole.
  * Errors: USP_EINVAL; USP_EIO, which every later call repeats. */
-USP_API usp_status usp_tfrecord_write(usp_tfrecord_writer *writer, const void *data, size_t size,
-                                      usp_error *err);
+USP_API usp_status usp_tfrecord_writer_add(usp_tfrecord_writer *writer, const void *data,
+                                           size_t size, usp_error *err);
 USP_API usp_status usp_tfrecord_writer_flush(usp_tfrecord_writer *writer, usp_error *err);
 USP_API void usp_tfrecord_writer_free(usp_tfrecord_writer *writer);
 

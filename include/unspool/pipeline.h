@@ -13,7 +13,7 @@
 typedef struct usp_pipeline usp_pipeline;
 
 /* Finds the files (names, directories, globs, or "-" for standard input) and loads the vocabulary.
- * Reading starts with the first usp_pipeline_next().
+ * Reading starts with the first usp_pipeline_next(). `options` may be NULL for the defaults.
  * Ownership: yours until usp_pipeline_free(), which stops the threads. `options` is copied.
  * Errors:    USP_EINVAL for wrong options; USP_ENOTFOUND, USP_EIO or USP_EDATA name the file. */
 USP_API usp_status usp_pipeline_open(const char *const *paths, size_t path_count,
@@ -29,13 +29,13 @@ USP_API usp_status usp_pipeline_add_state(usp_pipeline *pipeline, const char *na
 /* Waits for the next batch, of batch_size / world rows. Its sequences are "tokens" and, if asked
  * for, "targets": int32, or float32 for USP_TOKENS_FLOATS, with a last axis of `values` if that is
  * over 1. With bytes from plain files and `threads` 0, the caller reads a block where it would
- * otherwise wait, so a slow disk can outlast a timeout other than 0. Ownership: yours until
- * usp_batch_release(), even after the pipeline is freed. Errors:    USP_END after the last batch.
- * USP_ETIMEOUT and USP_ESTATE (a state is unsaved) change nothing. USP_ERECORD, USP_EDATA and
- * USP_EIO name the file and place, come after the batches before them and repeat on later calls. A
- * checkpoint can still be taken, unless the file being read has shrunk or gone. After a restore,
- * USP_EMISMATCH comes before any new sequence if the one last given a row has changed in its file.
- */
+ * otherwise wait, so a slow disk can outlast a timeout other than 0.
+ * Ownership: yours until usp_batch_release(), even after the pipeline is freed.
+ * Errors:    USP_END after the last batch. USP_ETIMEOUT and USP_ESTATE (a state is unsaved) change
+ *            nothing. USP_ERECORD, USP_EDATA and USP_EIO name the file and place, come after the
+ *            batches before them and repeat on later calls. A checkpoint can still be taken, unless
+ *            the file being read has shrunk or gone. After a restore, USP_EMISMATCH comes before
+ *            any new sequence if the one last given a row has changed in its file. */
 USP_API usp_status usp_pipeline_next(usp_pipeline *pipeline, int64_t timeout_ms, usp_batch **out,
                                      usp_error *err);
 
@@ -51,16 +51,16 @@ USP_API usp_status usp_pipeline_checkpoint(usp_pipeline *pipeline, usp_bytes *ou
 USP_API usp_status usp_pipeline_save(usp_pipeline *pipeline, const char *path, usp_error *err);
 
 /* Continue from a checkpoint, in memory or in a file, at any time. Declare the states first. It
- * must be this rank's in a world of this size, or have all shards, as a merged one does. Errors:
- * USP_EDATA for a damaged checkpoint; USP_EMISMATCH names the file, option or state that differs;
- * USP_EINVAL if an input is a pipe; USP_ENOTFOUND only if `path` does not exist. After a failure
- * the pipeline is as it was. */
+ * must be this rank's in a world of this size, or have all shards, as a merged one does.
+ * Errors: USP_EDATA for a checkpoint that is damaged or from a later version; USP_EMISMATCH names
+ *         the file, option or state that differs; USP_EINVAL if an input is a pipe; USP_ENOTFOUND
+ *         only if `path` does not exist. After a failure the pipeline is as it was. */
 USP_API usp_status usp_pipeline_restore(usp_pipeline *pipeline, const void *data, size_t size,
                                         usp_error *err);
 USP_API usp_status usp_pipeline_load(usp_pipeline *pipeline, const char *path, usp_error *err);
 
 /* The options in force, with `rank` and `world` settled. They last as long as the pipeline. */
-USP_API const usp_options *usp_pipeline_options(const usp_pipeline *pipeline);
+USP_API const usp_options *usp_pipeline_get_options(const usp_pipeline *pipeline);
 
 /* Totals for this rank's shards, counting what came before a resume. */
 typedef struct usp_progress {

@@ -18,11 +18,8 @@ typedef enum usp_queue_kind {
     USP_QUEUE_PRIORITY,       /* by component 0, an int64 scalar: smallest first, ties as FIFO */
 } usp_queue_kind;
 
-/* As a size or a rank: it may differ from item to item. Only a padding queue can batch items of any
- * size, and it needs their rank. */
-#define USP_ANY INT64_C(-1)
-
-/* One tensor of an item. */
+/* One tensor of an item. A size or the rank may be USP_ANY, but only a padding queue can batch
+ * items of any size, and it needs their rank. */
 typedef struct usp_component {
     usp_dtype dtype;
     int rank;
@@ -30,7 +27,7 @@ typedef struct usp_component {
 } usp_component;
 
 typedef struct usp_queue_options {
-    size_t size; /* sizeof(usp_queue_options) */
+    size_t size;
     usp_queue_kind kind;
     const char *name; /* starts every message; NULL is "queue" */
     int64_t capacity; /* enqueues wait while so many items are stored; 0 is no limit */

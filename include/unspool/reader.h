@@ -25,6 +25,7 @@ typedef enum usp_reader_kind {
 
 /* All zeros, or NULL for the whole struct, reads lines. Leave zero what the kind does not use. */
 typedef struct usp_reader_options {
+    size_t size;
     usp_reader_kind kind;
     usp_compression compression; /* the default is AUTO for lines and TFRecord, otherwise NONE */
     int64_t max_record;          /* bytes in a record, up to 2 GiB; 0 means 256 MiB */
@@ -68,9 +69,9 @@ typedef usp_status usp_next_name(void *context, int64_t index, int64_t timeout_m
 USP_API usp_status usp_reader_new(usp_next_name *next_name, void *context,
                                   const usp_reader_options *options, usp_reader **out,
                                   usp_error *err);
-USP_API usp_status usp_reader_of_files(const char *const *paths, size_t path_count,
-                                       const usp_reader_options *options, usp_reader **out,
-                                       usp_error *err);
+USP_API usp_status usp_reader_open(const char *const *paths, size_t path_count,
+                                   const usp_reader_options *options, usp_reader **out,
+                                   usp_error *err);
 USP_API void usp_reader_free(usp_reader *reader);
 
 /* Consecutive records of one file. Start from zeros and pass the same struct to each read, which

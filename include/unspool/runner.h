@@ -16,15 +16,15 @@
 #define USP_RUNNER_MAX_THREADS 1024
 
 /* One unit of work on thread number `thread`, from 0. The threads share `context`. */
-typedef usp_status (*usp_runner_step)(void *context, size_t thread, usp_error *err);
+typedef usp_status usp_runner_step(void *context, size_t thread, usp_error *err);
 
 /* Starts `threads` threads. Give a target one runner only, or the first to end would close it.
  * Errors: USP_EINVAL, with nothing started; USP_ENOMEM, which also stops the coordinator and
  *         cancels the target. */
 USP_API usp_status usp_runner_feed_queue(usp_coordinator *c, usp_queue *target, size_t threads,
-                                         usp_runner_step step, void *context, usp_error *err);
+                                         usp_runner_step *step, void *context, usp_error *err);
 USP_API usp_status usp_runner_feed_saver(usp_coordinator *c, usp_saver *target, size_t threads,
-                                         usp_runner_step step, void *context, usp_error *err);
+                                         usp_runner_step *step, void *context, usp_error *err);
 
 /* Has a stop cancel a queue that steps wait on but no runner feeds, such as one that you fill.
  * Errors: USP_EINVAL; USP_ENOMEM. */

@@ -26,7 +26,7 @@ typedef struct usp_field {
 } usp_field;
 
 typedef struct usp_saver_options {
-    size_t size; /* sizeof(usp_saver_options) */
+    size_t size;
     int64_t batch_size;
     int64_t num_unroll;
     int64_t capacity; /* inserts wait while so many sequences wait for a row; 0 is no limit */
@@ -65,8 +65,7 @@ USP_API usp_status usp_saver_insert(usp_saver *saver, const usp_sequence *sequen
 /* The arrays of a block must be readable for this many bytes past each sequence. */
 #define USP_BLOCK_SLACK 256
 
-/* A span's key is its prefix, then `number_base + number` in decimal. Its length is 1 to INT32_MAX.
- */
+/* A span has 1 to INT32_MAX steps. Its key is its prefix, then `number_base + number`. */
 typedef struct usp_block {
     const void *const *steps; /* one array per declared sequence, in order; they may overlap */
     const usp_span *spans;
@@ -121,8 +120,7 @@ USP_API const int32_t *usp_batch_total_length(const usp_batch *batch);
 USP_API const int32_t *usp_batch_sequence(const usp_batch *batch); /* segment number, from 0 */
 USP_API const int32_t *usp_batch_sequence_count(const usp_batch *batch);
 
-/* [batch_size][num_unroll]: each step's index in its sequence, -1 on padding. NULL unless packed.
- */
+/* [batch_size][num_unroll]: a step's index in its sequence, -1 on padding. NULL unless packed. */
 USP_API const int32_t *usp_batch_position(const usp_batch *batch);
 
 /* One string per row, formatted on first request: "00001_of_00003:KEY", and for next_key the key

@@ -35,6 +35,7 @@ typedef usp_value *usp_stochastic_fn(const usp_stochastic *t, usp_value *downstr
 
 /* All zeros is the default: the loss is usp_score_function() with no baseline. */
 typedef struct usp_stochastic_options {
+    size_t size;
     const char *name; /* or "StochasticTensor"; it gets a number if it is taken */
     unsigned flags;   /* of the distribution */
     usp_stochastic_type type;

@@ -45,12 +45,12 @@ typedef enum usp_session_event {
 /* Each appends one event, which other processes see at once. A failure leaves the file as it was.
  * Errors: USP_EINVAL for a negative step, a wrong tag, or bytes that are not a Summary or are over
  *         1 GiB; USP_EIO; USP_ENOMEM. */
-USP_API usp_status usp_write_summary(usp_event_writer *writer, int64_t step, usp_string summary,
-                                     usp_error *err);
-USP_API usp_status usp_write_scalar(usp_event_writer *writer, int64_t step, const char *tag,
-                                    double value, usp_error *err);
-USP_API usp_status usp_write_session_event(usp_event_writer *writer, int64_t step,
-                                           usp_session_event event, usp_error *err);
+USP_API usp_status usp_event_writer_add_summary(usp_event_writer *writer, int64_t step,
+                                                usp_string summary, usp_error *err);
+USP_API usp_status usp_event_writer_add_scalar(usp_event_writer *writer, int64_t step,
+                                               const char *tag, double value, usp_error *err);
+USP_API usp_status usp_event_writer_add_session_event(usp_event_writer *writer, int64_t step,
+                                                      usp_session_event event, usp_error *err);
 
 /* Waits until the events are on the disk.
  * Errors: USP_EIO. */

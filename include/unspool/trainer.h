@@ -89,8 +89,8 @@ USP_API usp_status usp_trainer_save(usp_trainer *trainer, usp_error *err);
 USP_API usp_status usp_trainer_finish(usp_trainer *trainer, usp_error *err);
 
 typedef struct usp_training {
-    usp_progress stream; /* `steps` counts the steps taken, before a resume too */
-    int64_t epoch;       /* the highest that any row has reached */
+    const usp_progress *stream; /* `steps` counts the steps taken, before a resume too */
+    int64_t epoch;              /* the highest that any row has reached */
     int64_t parameters;
     double loss;       /* per token, over about the last 50 steps; NaN before this run's first */
     int64_t best_step; /* the validation with the lowest loss, or USP_NO_STEP */

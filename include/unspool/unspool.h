@@ -1,4 +1,5 @@
-/* All of libunspool. The executor is in <unspool/graph.h> and libunspool-graph. */
+/* All of libunspool. <unspool/base.h> has the rules that every call follows. The executor is in
+ * <unspool/graph.h> and libunspool-graph. */
 #ifndef UNSPOOL_UNSPOOL_H
 #define UNSPOOL_UNSPOOL_H
 

@@ -239,22 +239,22 @@ static usp_value *narrowed(const usp_distribution *d, usp_value *sizes, const us
     return usp_constant(d->graph, &(usp_tensor){ USP_INT32, 1, { shape->rank }, .data = known });
 }
 
-usp_value *usp_batch_shape(const usp_distribution *d)
+usp_value *usp_distribution_batch_shape(const usp_distribution *d)
 {
     return d ? narrowed(d, d->batch_sizes, &d->batch) : NULL;
 }
 
-usp_value *usp_event_shape(const usp_distribution *d)
+usp_value *usp_distribution_event_shape(const usp_distribution *d)
 {
     return d ? narrowed(d, d->event_sizes, &d->event) : NULL;
 }
 
-usp_shape usp_static_batch_shape(const usp_distribution *d)
+usp_shape usp_distribution_static_batch_shape(const usp_distribution *d)
 {
     return d ? d->batch : USP_SCALAR;
 }
 
-usp_shape usp_static_event_shape(const usp_distribution *d)
+usp_shape usp_distribution_static_event_shape(const usp_distribution *d)
 {
     return d ? d->event : USP_SCALAR;
 }

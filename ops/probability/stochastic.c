@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "src/core/sized.h"
 #include "src/graph/region.h"
 
 static const char what[] = "stochastic tensor";
@@ -135,7 +136,12 @@ usp_stochastic *usp_stochastic_of(usp_graph *graph, usp_family family, usp_param
                                   uint64_t seed, usp_value *step,
                                   const usp_stochastic_options *options)
 {
-    usp_stochastic t = { .options = options ? *options : (usp_stochastic_options){ 0 } };
+    usp_error err;
+    usp_stochastic t = { 0 };
+    if (USP_TAKE_SIZED(usp_stochastic_options, context, options, &t.options, &err) != USP_OK) {
+        usp_graph_fail(graph, what, &err);
+        return NULL;
+    }
     if (!settle_options(graph, &t.options))
         return NULL;
     t.distribution = usp_distribution_of(graph, family, params, t.options.flags);

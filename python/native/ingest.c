@@ -181,7 +181,7 @@ static PyObject *ingest_totals(PyObject *object, PyObject *unused)
     ingest_object *self = (ingest_object *)object;
     if (!enter(self))
         return NULL;
-    usp_ingest_totals t = usp_ingest_get_totals(self->ingest);
+    usp_ingest_totals t = *usp_ingest_progress(self->ingest);
     leave(self);
     return Py_BuildValue("lllllll", t.records, t.skipped, t.replaced, t.amended, t.held,
                          t.bytes_read, t.bytes_total);

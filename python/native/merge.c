@@ -22,7 +22,7 @@ PyObject *merge_checkpoints(PyObject *module, PyObject *args)
     usp_bytes merged;
     usp_error err;
     PyThreadState *thread = gil_release();
-    usp_status st = usp_checkpoints_merge(parts, (size_t)count, &merged, &err);
+    usp_status st = usp_checkpoint_merge(parts, (size_t)count, &merged, &err);
     gil_acquire(thread);
     PyMem_Free(parts);
     return bytes_or_error(st, &merged, &err);
@@ -41,7 +41,7 @@ PyObject *merge_files(PyObject *module, PyObject *args)
     size_t count = (size_t)PyTuple_GET_SIZE(tuple);
     usp_error err;
     PyThreadState *thread = gil_release();
-    usp_status st = usp_checkpoints_merge_files(paths, count, output, &err);
+    usp_status st = usp_checkpoint_merge_files(paths, count, output, &err);
     gil_acquire(thread);
     PyMem_Free((void *)paths);
     return st == USP_OK ? Py_NewRef(Py_None) : raise_error(&err);

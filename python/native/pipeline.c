@@ -330,7 +330,7 @@ static PyObject *pipeline_shape(PyObject *object, PyObject *unused)
     pipeline_object *self = (pipeline_object *)object;
     if (!enter(self))
         return NULL;
-    const usp_options o = *usp_pipeline_options(self->pipeline);
+    const usp_options o = *usp_pipeline_get_options(self->pipeline);
     leave(self);
     return Py_BuildValue("llllll", o.batch_size, o.batch_size / o.world, o.unroll, o.shards, o.rank,
                          o.world);
@@ -343,7 +343,7 @@ static PyObject *pipeline_vocabulary(PyObject *object, PyObject *unused)
     if (!enter(self))
         return NULL;
     const usp_vocab *vocab = usp_pipeline_vocab(self->pipeline);
-    bool bytes = usp_pipeline_options(self->pipeline)->tokens == USP_TOKENS_BPE;
+    bool bytes = usp_pipeline_get_options(self->pipeline)->tokens == USP_TOKENS_BPE;
     PyObject *list = vocab ? PyList_New(usp_vocab_size(vocab)) : Py_NewRef(Py_None);
     for (int32_t id = 0; list && vocab && id < usp_vocab_size(vocab); id++) {
         usp_string token = usp_vocab_token(vocab, id);

@@ -37,8 +37,8 @@ static PyObject *reader_new(PyTypeObject *type, PyObject *args, PyObject *keywor
     if (self) {
         usp_error err;
         self->generation = generation;
-        if (usp_reader_of_files(paths, (size_t)PyTuple_GET_SIZE(files), &options, &self->reader,
-                                &err) != USP_OK) {
+        if (usp_reader_open(paths, (size_t)PyTuple_GET_SIZE(files), &options, &self->reader,
+                            &err) != USP_OK) {
             Py_CLEAR(self);
             raise_error(&err);
         }

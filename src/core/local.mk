@@ -13,6 +13,7 @@ libcore_la_SOURCES += \
 	src/core/json.c src/core/json.h \
 	src/core/random.c src/core/random.h \
 	src/core/size.c src/core/size.h \
+	src/core/sized.h \
 	src/core/sync.c src/core/sync.h \
 	src/core/tensor.h src/core/tensor_util.c \
 	src/core/tfrecord.h \

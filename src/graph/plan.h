@@ -54,6 +54,17 @@ typedef struct usp_plan {
     size_t saved_count;
 } usp_plan;
 
+/* The folded values that a session keeps, for each thread that runs it at once. */
+#define USP_MAX_FOLDED_BYTES ((size_t)64 << 20)
+
+/* The ops to which each optimisation was done, summed over the session's plans. */
+typedef struct usp_optimised {
+    size_t folded, shared, fused, hoisted;
+    size_t folded_bytes;
+} usp_optimised;
+
+usp_optimised usp_session_optimised(usp_session *session);
+
 /* A session's choice of optimisations, and what they have come to. */
 typedef struct usp_optimiser {
     unsigned which;

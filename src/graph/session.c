@@ -390,8 +390,8 @@ static usp_status offer_workspace(usp_session *session, const usp_plan *plan, us
     return USP_OK;
 }
 
-usp_status usp_session_run(usp_session *session, const usp_run *run, usp_tensor *results,
-                           int64_t timeout_ms, usp_error *err)
+usp_status usp_session_run(usp_session *session, const usp_run *run, int64_t timeout_ms,
+                           usp_tensor *results, usp_error *err)
 {
     usp_status st = check_run(session->graph, run, results, err);
     if (st != USP_OK)

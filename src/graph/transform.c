@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "src/core/error.h"
+#include "src/core/sized.h"
 
 static int compare_inner(const void *left, const void *right)
 {
@@ -283,8 +284,11 @@ usp_status usp_transform(const usp_subgraph *view, const usp_transformer *transf
                          usp_transform_info **out, usp_error *err)
 {
     usp_transform_info *info = NULL;
-    usp_status st = view ? usp_transform_new(view, transformer, &info, err)
+    usp_transformer how = { 0 };
+    usp_status st = view ? USP_TAKE_SIZED(usp_transformer, context, transformer, &how, err)
                          : usp_fail(err, USP_EINVAL, "no view given");
+    if (st == USP_OK)
+        st = usp_transform_new(view, &how, &info, err);
     if (st == USP_OK)
         st = usp_graph_check(info->how.into, err);
     if (st == USP_OK)

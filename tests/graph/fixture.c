@@ -162,7 +162,7 @@ void feed_nothing(void)
 usp_status run(usp_list fetches, usp_list targets)
 {
     usp_run request = { feeds, feed_count, fetches, targets };
-    return usp_session_run(session, &request, results, 0, &test_err);
+    return usp_session_run(session, &request, 0, results, &test_err);
 }
 
 void check_tensor(const usp_tensor *tensor, const char *type, const double *numbers, size_t count,

@@ -163,7 +163,7 @@ static usp_status parse_and_insert(usp_graph *own, usp_saver *saver, usp_bytes r
     usp_session *its_session = NULL;
     usp_status st = usp_session_new(own, &its_session, &test_err);
     if (st == USP_OK)
-        st = usp_session_run(its_session, &request, dense, 0, &test_err);
+        st = usp_session_run(its_session, &request, 0, dense, &test_err);
     usp_session_free(its_session);
     return st;
 }

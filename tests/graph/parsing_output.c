@@ -95,10 +95,10 @@ void files_are_written_as_tensorflow_writes_them(void **state)
     assert_ok(usp_tfrecord_writer_open(path, &writer, &test_err));
     for (size_t i = 0; i < 3; i++) {
         usp_string record = recorded_string("records", i);
-        assert_ok(usp_tfrecord_write(writer, record.data, record.size, &test_err));
+        assert_ok(usp_tfrecord_writer_add(writer, record.data, record.size, &test_err));
     }
-    assert_fails(usp_tfrecord_write(writer, NULL, 1, &test_err), USP_EINVAL, "has no data");
-    assert_ok(usp_tfrecord_write(writer, NULL, 0, &test_err));
+    assert_fails(usp_tfrecord_writer_add(writer, NULL, 1, &test_err), USP_EINVAL, "has no data");
+    assert_ok(usp_tfrecord_writer_add(writer, NULL, 0, &test_err));
     assert_ok(usp_tfrecord_writer_flush(writer, &test_err));
     FILE *file = fopen(path, "r");
     assert_non_null(file);
@@ -111,9 +111,10 @@ void files_are_written_as_tensorflow_writes_them(void **state)
     assert_fails(usp_tfrecord_writer_open(scratch_path("no/file"), &writer, &test_err),
                  USP_ENOTFOUND, "no/file: cannot create");
     assert_ok(usp_tfrecord_writer_open("/dev/full", &writer, &test_err));
-    assert_ok(usp_tfrecord_write(writer, "a", 1, &test_err));
+    assert_ok(usp_tfrecord_writer_add(writer, "a", 1, &test_err));
     assert_fails(usp_tfrecord_writer_flush(writer, &test_err), USP_EIO, "No space left");
-    assert_fails(usp_tfrecord_write(writer, "a", 1, &test_err), USP_EIO, "/dev/full: cannot write");
+    assert_fails(usp_tfrecord_writer_add(writer, "a", 1, &test_err), USP_EIO,
+                 "/dev/full: cannot write");
     assert_fails(usp_tfrecord_writer_flush(writer, &test_err), USP_EIO, "No space left");
     usp_tfrecord_writer_free(writer);
 }

@@ -37,7 +37,7 @@ static usp_value *open_text(const char *text, int64_t rows, bool pack, size_t st
 static usp_status step(usp_list fetches, usp_list targets)
 {
     usp_run request = { .fetches = fetches, .targets = targets };
-    return usp_session_run(session, &request, results, USP_FOREVER, &test_err);
+    return usp_session_run(session, &request, USP_FOREVER, results, &test_err);
 }
 
 static double sigmoid(double x)

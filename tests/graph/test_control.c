@@ -365,7 +365,7 @@ static void wrong_loops_are_refused(void **state)
 
     usp_while_loop(forever, same, NULL, USP_LIST(INT(0)), out);
     const usp_run endless = { .fetches = USP_LIST(out[0]) };
-    assert_fails(usp_session_run(session, &endless, results, 5, &test_err), USP_ETIMEOUT, "5 ms");
+    assert_fails(usp_session_run(session, &endless, 5, results, &test_err), USP_ETIMEOUT, "5 ms");
 }
 
 BODY(look_up)

@@ -40,7 +40,9 @@ static int setup(void **state)
     c = usp_named("c", usp_add(a, b));
     d = usp_named("d", usp_mul(c, b));
     assert_ok(usp_subgraph_all(first, &view, &test_err));
-    usp_transformer how = { graph, .orderings = &(usp_ordering){ d, n }, .ordering_count = 1 };
+    usp_transformer how = { .into = graph,
+                            .orderings = &(usp_ordering){ d, n },
+                            .ordering_count = 1 };
     assert_ok(usp_transform(view, &how, NULL, &test_err));
     usp_subgraph_free(view);
     usp_graph_free(first);
@@ -378,8 +380,8 @@ static void a_copy_trains_after_its_source_is_gone(void **state)
     usp_value *w = usp_variable(graph, "w", USP_FLOAT32, USP_SCALAR), *dw;
     usp_value *start = usp_named("start", usp_assign(w, real(3)));
     usp_gradients(usp_square(w), USP_LIST(w), &dw);
-    usp_value *step = usp_adam("adam", USP_LIST(w), USP_LIST(dw), real(1), USP_ADAM_DEFAULTS);
-    usp_named("ftrl", usp_ftrl("ftrl", USP_LIST(w), USP_LIST(dw), real(1), USP_FTRL_DEFAULTS));
+    usp_value *step = usp_adam("adam", USP_LIST(w), USP_LIST(dw), real(1), NULL);
+    usp_named("ftrl", usp_ftrl("ftrl", USP_LIST(w), USP_LIST(dw), real(1), NULL));
     usp_named("word", usp_constant(graph, STRINGS("kept")));
     usp_graph *other = new_graph();
 
@@ -617,14 +619,15 @@ static void an_export_has_no_dropout(void **state)
     (void)state;
     model m;
     usp_value *y = build_model(c, &m), *new_y, *new_c;
-    usp_inference what = { USP_LIST(y), USP_LIST(c), session, &new_y, &new_c };
+    usp_inference what = { .outputs = USP_LIST(y), USP_LIST(c), session, &new_y, &new_c };
     usp_graph *frozen, *live;
     assert_fails(usp_export_inference(&what, &frozen, &test_err), USP_ESTATE, "'w' has not been");
     usp_value *start = usp_assign(m.w, real(5));
     assert_ok(RUN(start));
-    assert_fails(usp_export_inference(&(usp_inference){ USP_LIST(start), .freeze = session }, &live,
-                                      &test_err),
-                 USP_EINVAL, "'w' is frozen");
+    assert_fails(
+        usp_export_inference(&(usp_inference){ .outputs = USP_LIST(start), .freeze = session },
+                             &live, &test_err),
+        USP_EINVAL, "'w' is frozen");
     assert_ok(usp_export_inference(&(usp_inference){ .outputs = USP_LIST(y) }, &live, &test_err));
     assert_ok(usp_export_inference(&what, &frozen, &test_err));
 

@@ -107,7 +107,7 @@ static usp_status run_with(usp_value *input, const usp_tensor *tensor, usp_value
                            usp_tensor *result)
 {
     usp_run request = { &(usp_feed){ input, tensor }, 1, { &root, result != NULL }, { &root, 1 } };
-    return usp_session_run(session, &request, result, USP_FOREVER, NULL);
+    return usp_session_run(session, &request, USP_FOREVER, result, NULL);
 }
 
 static void *race(void *context)

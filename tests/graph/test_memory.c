@@ -7,6 +7,7 @@
 #include <unspool/nn.h>
 #include <unspool/optimizers.h>
 
+#include "src/graph/plan.h"
 #include "tests/graph/fixture.h"
 
 #define S USP_SHAPE
@@ -170,8 +171,8 @@ static void a_step_of_a_stream_allocates_nothing(void **state)
 /* Runs again after running out of memory, which must have lost nothing. */
 static usp_status run_twice(usp_session *s, const usp_run *request)
 {
-    usp_status st = usp_session_run(s, request, results, 0, &test_err);
-    return st == USP_ENOMEM ? usp_session_run(s, request, results, 0, &test_err) : st;
+    usp_status st = usp_session_run(s, request, 0, results, &test_err);
+    return st == USP_ENOMEM ? usp_session_run(s, request, 0, results, &test_err) : st;
 }
 
 static void sum_a_stream(usp_graph *g, usp_saver *saver)
@@ -231,10 +232,10 @@ static void read_through_a_queue(usp_graph *g, const usp_tensor *name)
     usp_session *s = NULL;
     usp_status st = usp_session_new(g, &s, &test_err);
     for (size_t i = 0; st == USP_OK && i < 4; i++) {
-        st = usp_session_run(s, &steps[i], results, 0, &test_err);
+        st = usp_session_run(s, &steps[i], 0, results, &test_err);
         /* Only the read may lose anything, and it then names the file. */
         if (st == USP_ENOMEM && (i != 1 || !strstr(test_err.message, "lines.txt")))
-            assert_ok(st = usp_session_run(s, &steps[i], results, 0, &test_err));
+            assert_ok(st = usp_session_run(s, &steps[i], 0, results, &test_err));
     }
     if (st == USP_OK)
         assert_string_equal(joined(results), "first|");
@@ -295,7 +296,7 @@ static usp_value *training(usp_graph *g, usp_value **start)
     usp_split(usp_add(usp_gather(table, id), usp_gather(table, id)), 0, 2, parts);
     usp_gradients(parts[0], USP_LIST(table), &dx);
     usp_clip_by_global_norm(USP_LIST(dx), 1, &dx);
-    usp_value *adam = usp_adam("adam", USP_LIST(table), USP_LIST(dx), one, USP_ADAM_DEFAULTS);
+    usp_value *adam = usp_adam("adam", USP_LIST(table), USP_LIST(dx), one, NULL);
     *start =
         usp_group(g, USP_LIST(usp_optimizer_reset(adam), usp_assign(table, usp_zeros_like(table))));
     return usp_group(g, USP_LIST(adam, usp_sgd(USP_LIST(table), USP_LIST(dx), one)));
@@ -367,8 +368,12 @@ static usp_status edit(usp_value *w, usp_value *y, usp_graph *other)
     usp_subgraph *all = NULL, *ends = NULL;
     usp_graph *exported = NULL;
     usp_value *replaced;
-    usp_inference what = { USP_LIST(y), USP_LIST(usp_graph_find(graph, "p")), .freeze = session };
-    usp_transformer how = { other, .dst_scope = "k", .ordering_count = 1,
+    usp_inference what = { .outputs = USP_LIST(y),
+                           USP_LIST(usp_graph_find(graph, "p")),
+                           .freeze = session };
+    usp_transformer how = { .into = other,
+                            .dst_scope = "k",
+                            .ordering_count = 1,
                             .orderings = &(usp_ordering){ w, usp_graph_find(graph, "p") } };
     usp_status st = usp_subgraph_needed(USP_LIST(y), NOTHING, &all, &test_err);
     if (st == USP_OK)

@@ -319,7 +319,7 @@ static void the_ops_run_in_a_loop(void **state)
     assert_run_fails(out[0], "-4 >= 0 does not hold");
 }
 
-#define OPTIONS(...) (&(usp_assert_options){ __VA_ARGS__ })
+#define OPTIONS(...) (&(usp_assert_options){ 0, __VA_ARGS__ })
 
 static void a_failed_assertion_shows_the_values(void **state)
 {

@@ -253,8 +253,8 @@ static bool compare_runs(usp_session *plain, const usp_run *request, uint64_t se
 {
     usp_tensor *got = results, *wanted = results + MOST_FETCHES;
     usp_error expected;
-    usp_status st = usp_session_run(plain, request, wanted, USP_FOREVER, &expected);
-    assert_int_equal(usp_session_run(session, request, got, USP_FOREVER, &test_err), st);
+    usp_status st = usp_session_run(plain, request, USP_FOREVER, wanted, &expected);
+    assert_int_equal(usp_session_run(session, request, USP_FOREVER, got, &test_err), st);
     if (st != USP_OK)
         assert_string_equal(test_err.message, expected.message);
     for (size_t i = 0; st == USP_OK && i < request->fetches.count; i++)

@@ -67,9 +67,9 @@ static void replay(const json_t *all, const json_t *recorded, usp_dtype dtype)
     const json_t *betas = json_object_get(recorded, "betas");
     usp_value *optimizer = usp_sgd(weights, gradients, rate);
     if (betas) {
-        usp_adam_options options = { number_in(betas, 0), number_in(betas, 1),
+        usp_adam_options options = { sizeof options, number_in(betas, 0), number_in(betas, 1),
                                      json_number_value(json_object_get(recorded, "epsilon")) };
-        optimizer = usp_adam(usp_value_name(table), weights, gradients, rate, options);
+        optimizer = usp_adam(usp_value_name(table), weights, gradients, rate, &options);
     }
     usp_value *tick = usp_assign_add(step, usp_scalar(graph, USP_INT64, 1));
 
@@ -204,7 +204,7 @@ static void every_tile_of_a_large_variable_is_updated(void **state)
         numbers[i] = i % 3 ? i : -i - 1;
     usp_value *g = usp_constant(graph, tensor_of(USP_FLOAT32, S(SIZE), numbers, SIZE));
     usp_value *a = variable_of("a", g), *b = variable_of("b", usp_zeros_like(g));
-    usp_value *adam = usp_adam("adam", USP_LIST(b), USP_LIST(g), REAL(1), USP_ADAM_DEFAULTS);
+    usp_value *adam = usp_adam("adam", USP_LIST(b), USP_LIST(g), REAL(1), NULL);
     assert_ok(RUN(usp_optimizer_reset(adam)));
     assert_ok(RUN(usp_sgd(USP_LIST(a), USP_LIST(g), REAL(2)), adam));
     assert_ok(FETCH(a, b));
@@ -223,7 +223,7 @@ static void *race(void *request)
     bool whole = true;
     for (int i = 0; whole && i < RACES; i++)
         whole =
-            usp_session_run(session, request, &seen, 0, NULL) == USP_OK && number_at(&seen, 0) == 0;
+            usp_session_run(session, request, 0, &seen, NULL) == USP_OK && number_at(&seen, 0) == 0;
     usp_tensor_free(&seen);
     return whole ? request : NULL;
 }
@@ -274,8 +274,8 @@ static void a_model_learns_and_resumes_exactly(void **state)
     usp_list weights = USP_LIST(table, loop, out), gradients = { g, 3 };
     usp_gradients(loss, weights, g);
     usp_clip_by_global_norm(gradients, 1, g);
-    usp_value *adam = usp_adam("adam", weights, gradients,
-                               usp_decayed_rate(0.03, 0.5, step, 100, 50), USP_ADAM_DEFAULTS);
+    usp_value *adam =
+        usp_adam("adam", weights, gradients, usp_decayed_rate(0.03, 0.5, step, 100, 50), NULL);
     usp_list train = USP_LIST(adam, usp_assign_add(step, usp_scalar(graph, USP_INT64, 1)));
 
     usp_list kept = usp_optimizer_state(adam);
@@ -338,10 +338,10 @@ static void bad_arguments_are_refused(void **state)
     assert_refused(usp_sgd(ws, gs, n), "the rate is not");
     assert_refused(usp_sgd(ws, USP_LIST(REAL(1)), REAL(1)),
                    "'w' is float32[2], but its gradient is float32[]");
-    assert_refused(usp_adam("a", ws, gs, REAL(1), (usp_adam_options){ 1, 0.5, 1 }),
+    assert_refused(usp_adam("a", ws, gs, REAL(1), &(usp_adam_options){ 0, 1, 0.5, 1 }),
                    "not 1, 0.5 and 1");
-    assert_non_null(usp_adam("a", ws, gs, REAL(1), USP_ADAM_DEFAULTS));
-    assert_refused(usp_adam("a", ws, gs, REAL(1), USP_ADAM_DEFAULTS), "'a/step' is taken");
+    assert_non_null(usp_adam("a", ws, gs, REAL(1), NULL));
+    assert_refused(usp_adam("a", ws, gs, REAL(1), NULL), "'a/step' is taken");
     assert_refused(usp_optimizer_reset(w), "'w' is not an optimizer");
     assert_refused(usp_clip_by_global_norm(gs, 0, &out), "the limit 0");
     assert_null(out);

@@ -179,7 +179,7 @@ static void *run_products(void *argument)
         r->number++;
         for (int i = 0; i < SIDE * SIDE; i++)
             r->in[i] = r->number;
-        r->wrong += usp_session_run(session, &request, &out, 0, NULL) != USP_OK;
+        r->wrong += usp_session_run(session, &request, 0, &out, NULL) != USP_OK;
         for (int i = 0; i < SIDE * SIDE; i++)
             r->wrong += r->out[i] != SIDE * r->number * r->number;
     }

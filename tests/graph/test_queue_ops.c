@@ -41,7 +41,7 @@ static usp_status run_waiting(void *argument, usp_error *err)
     waiting *w = argument;
     usp_run request = { 0 };
     *(usp_is_tensor(w->value) ? &request.fetches : &request.targets) = (usp_list){ &w->value, 1 };
-    return usp_session_run(session, &request, &w->result, USP_SESSION_TIMEOUT, err);
+    return usp_session_run(session, &request, USP_SESSION_TIMEOUT, &w->result, err);
 }
 
 static void block(waiting *w, usp_value *value)
@@ -151,7 +151,7 @@ static void mistakes_are_refused(void **state)
     (void)state;
     usp_value *q = QUEUE(.name = "q", ITEM({ USP_INT64, 1, { 2 } }, { .dtype = USP_INT64 }));
     usp_value *rows = usp_reshape(INTS(1, 2, 3, 4), S(2, 2));
-    assert_refused(usp_graph_queue(graph, NULL), "options.size");
+    assert_refused(usp_graph_queue(graph, NULL), "component");
     assert_refused(QUEUE(.name = "q", ITEM({ .dtype = USP_BOOL })), "'q' is taken");
     assert_refused(QUEUE(ITEM({ .dtype = USP_BOOL, .rank = USP_ANY })), "needs a rank");
     assert_refused(usp_enqueue(q, USP_LIST(INTS(1, 2))), "'q' has 2 component(s), but got 1");
@@ -267,7 +267,7 @@ static void closing_completes_or_cancels_waiting_enqueues(void **state)
 
 static usp_status run_forever(void *request, usp_error *err)
 {
-    return usp_session_run(session, request, NULL, USP_FOREVER, err);
+    return usp_session_run(session, request, USP_FOREVER, NULL, err);
 }
 
 static void a_runs_timeout_overrides_the_sessions(void **state)
@@ -277,7 +277,7 @@ static void a_runs_timeout_overrides_the_sessions(void **state)
     usp_run take = { .targets = USP_LIST(usp_named("take", usp_dequeue(q))) };
     usp_session_set_timeout(session, 20);
     int64_t start = usp_now_ns();
-    assert_fails(usp_session_run(session, &take, NULL, USP_SESSION_TIMEOUT, &test_err),
+    assert_fails(usp_session_run(session, &take, USP_SESSION_TIMEOUT, NULL, &test_err),
                  USP_ETIMEOUT, "dequeue 'take'");
     assert_true(usp_now_ns() - start >= 20000000);
 
@@ -288,7 +288,7 @@ static void a_runs_timeout_overrides_the_sessions(void **state)
     assert_ok(call_finish(&c));
 
     usp_session_set_timeout(session, USP_FOREVER);
-    assert_int_equal(usp_session_run(session, &take, NULL, 1, NULL), USP_ETIMEOUT);
+    assert_int_equal(usp_session_run(session, &take, 1, NULL, NULL), USP_ETIMEOUT);
 }
 
 static void closing_the_session_ends_blocked_runs(void **state)

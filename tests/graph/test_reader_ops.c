@@ -198,12 +198,12 @@ static void mistakes_are_refused(void **state)
 
 static usp_status run_forever(void *request, usp_error *err)
 {
-    return usp_session_run(session, request, NULL, USP_FOREVER, err);
+    return usp_session_run(session, request, USP_FOREVER, NULL, err);
 }
 
 static usp_status wait_for(usp_value *value)
 {
-    return usp_session_run(session, &(usp_run){ .fetches = USP_LIST(value) }, results, USP_FOREVER,
+    return usp_session_run(session, &(usp_run){ .fetches = USP_LIST(value) }, USP_FOREVER, results,
                            &test_err);
 }
 
@@ -304,7 +304,7 @@ static usp_status consume(void *argument, usp_error *err)
     for (size_t i = 0; st == USP_OK; i++) {
         bool fails = i % 3 == 0;
         usp_run request = { .fetches = { &t->batch, 1 }, .targets = { &t->failure, fails } };
-        st = usp_session_run(session, &request, &batch, 1, err);
+        st = usp_session_run(session, &request, 1, &batch, err);
         for (int64_t k = 0; st == USP_OK && k < batch.shape[0]; k++)
             t->seen[strtol(((usp_string *)batch.data)[k].data, NULL, 10)]++;
         if (st == USP_ETIMEOUT || (fails && st == USP_EINVAL))

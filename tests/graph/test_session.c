@@ -92,8 +92,8 @@ static void bad_requests_run_nothing(void **state)
 
     usp_tensor *good = TENSOR(USP_INT32, S(1, 2), 1, 2);
     usp_run twice = { (usp_feed[]){ { x, good }, { x, good } }, 2, USP_LIST(increment), NOTHING };
-    assert_fails(usp_session_run(session, &twice, results, 0, &test_err), USP_EINVAL, "fed twice");
-    assert_int_equal(usp_session_run(session, &twice, NULL, 0, NULL), USP_EINVAL);
+    assert_fails(usp_session_run(session, &twice, 0, results, &test_err), USP_EINVAL, "fed twice");
+    assert_int_equal(usp_session_run(session, &twice, 0, NULL, NULL), USP_EINVAL);
     feed(x, good);
     assert_value(v, "int32[]", 0);
 }
@@ -245,7 +245,7 @@ static usp_status count_up(void *argument, usp_error *err)
     usp_tensor out[2] = { 0 };
     usp_status st = USP_OK;
     for (int round = 0; st == USP_OK && round < ROUNDS; round++) {
-        st = usp_session_run(session, argument, out, USP_FOREVER, err);
+        st = usp_session_run(session, argument, USP_FOREVER, out, err);
         const int32_t *before = out[0].data, *after = out[1].data;
         for (int i = 0; st == USP_OK && i < WIDTH; i++)
             if (before[i] != before[0] || after[i] != after[0] || after[0] <= before[0])

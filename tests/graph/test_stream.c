@@ -199,10 +199,10 @@ static void a_timeout_loses_nothing(void **state)
     open_saver(2, false, 0);
     INSERT("k", 1, 2);
     usp_run step = { .fetches = USP_LIST(increment, x) };
-    assert_fails(usp_session_run(session, &step, results, 0, &test_err), USP_ETIMEOUT, "timed out");
-    assert_fails(usp_session_run(session, &step, results, 50, &test_err), USP_ETIMEOUT, "50 ms");
+    assert_fails(usp_session_run(session, &step, 0, results, &test_err), USP_ETIMEOUT, "timed out");
+    assert_fails(usp_session_run(session, &step, 50, results, &test_err), USP_ETIMEOUT, "50 ms");
     INSERT("l", 3, 4);
-    assert_ok(usp_session_run(session, &step, results, 50, &test_err));
+    assert_ok(usp_session_run(session, &step, 50, results, &test_err));
     assert_tensor(&results[0], "int32[]", 2);
     assert_tensor(&results[1], "int32[2,2]", 1, 2, 3, 4);
 }
@@ -220,7 +220,7 @@ static usp_status run_forever(void *argument, usp_error *err)
 {
     usp_status st = USP_OK;
     while (st == USP_OK)
-        st = usp_session_run(session, argument, NULL, USP_FOREVER, err);
+        st = usp_session_run(session, argument, USP_FOREVER, NULL, err);
     return st;
 }
 

@@ -289,7 +289,7 @@ static void test_a_wait_ends_with_a_timeout_or_a_cancel_and_leaves_the_output_wh
     assert_ok(usp_ingest_write(ingest, chunk.data + chunk.records[0].start, 4, &test_err));
     assert_ok(usp_ingest_finish(ingest, &test_err));
     assert_fails(usp_ingest_write(ingest, "x", 1, &test_err), USP_ESTATE, "finished");
-    assert_int_equal(usp_ingest_get_totals(ingest).output_size, 5);
+    assert_int_equal(usp_ingest_progress(ingest)->output_size, 5);
     usp_ingest_free(ingest);
 }
 

@@ -80,14 +80,17 @@ static usp_status restore(void *context, usp_string position, usp_error *err)
 }
 
 #define INPUT(seed, length) \
-    (&(usp_linear_input){ &(source){ seed, length, .at = 0 }, start, next, save, restore })
+    (&(usp_linear_input){   \
+        .context = &(source){ seed, length, .at = 0 }, start, next, save, restore })
 
 static usp_status open_model(const char *folder, usp_linear_optimizer optimizer,
                              usp_linear_classifier **out)
 {
     const usp_column columns[] = { usp_sparse_column_with_hash_bucket("w", 7),
                                    usp_crossed_column((const char *[]){ "w", "w" }, 2, 20, 0) };
-    const usp_linear_options options = { columns, 2, 3, optimizer, .clip_norm = 0.5, .threads = 1 };
+    const usp_linear_options options = {
+        .columns = columns, 2, 3, optimizer, .clip_norm = 0.5, .threads = 1
+    };
     return usp_linear_open(folder, &options, out, &test_err);
 }
 
@@ -96,7 +99,9 @@ static usp_status whole_job(const char *folder, usp_linear_optimizer optimizer, 
 {
     usp_linear_classifier *model = NULL;
     usp_monitor *monitor = NULL;
-    const usp_validation_options validation = { INPUT(99, 1), 3, true, .early_stopping_rounds = 6 };
+    const usp_validation_monitor_options validation = {
+        .data = INPUT(99, 1), 3, true, .early_stopping_rounds = 6
+    };
     usp_status st = open_model(folder, optimizer, &model);
     if (st == USP_OK)
         st = usp_validation_monitor_new(&validation, &monitor, &test_err);
@@ -223,11 +228,12 @@ static void monitors_print_export_and_belong_to_their_pass(void **state)
     int lines = 0;
     assert_ok(open_model(scratch_path("watched"), USP_LINEAR_FTRL, &model));
     usp_value *loss = usp_graph_find(usp_linear_graph(model), "loss");
-    const usp_print_tensor_options print = { USP_LIST(loss), .every_n = 4, .print = count_line,
-                                             .context = &lines };
+    const usp_print_tensor_options print = {
+        .values = USP_LIST(loss), .every_n = 4, .print = count_line, .context = &lines
+    };
     assert_ok(usp_print_tensor_new(&print, &monitors[0], &test_err));
-    assert_ok(
-        usp_export_monitor_new(&(usp_export_options){ .every_n = 3 }, &monitors[1], &test_err));
+    assert_ok(usp_export_monitor_new(&(usp_export_monitor_options){ .every_n = 3 }, &monitors[1],
+                                     &test_err));
     usp_linear_fit_options fit = { .max_steps = 3, .monitors = monitors, .monitor_count = 2 };
     assert_ok(usp_linear_fit(model, INPUT(0, 6), &fit, &test_err));
     fit.max_steps = 0;
@@ -235,7 +241,7 @@ static void monitors_print_export_and_belong_to_their_pass(void **state)
     assert_int_equal(usp_linear_step(model), 6);
     assert_int_equal(lines, 2); /* steps 1 and 5 */
 
-    usp_linear_input endless = { &(source){ .length = 1 }, .next = next };
+    usp_linear_input endless = { .context = &(source){ .length = 1 }, .next = next };
     assert_fails(usp_linear_fit(model, &endless, &fit, &test_err), USP_EMISMATCH,
                  "saves its position");
     assert_fails(usp_linear_fit(model, INPUT(0, 6), NULL, &test_err), USP_EMISMATCH,
@@ -292,7 +298,9 @@ static void a_monitor_may_evaluate_in_the_middle_of_a_step(void **state)
     for (size_t i = 0; i < 2; i++) {
         meddler m = { 0 };
         usp_monitor *monitor;
-        const usp_monitor_hooks hooks = { "meddler", meet, .step_begin = i ? meddle : NULL };
+        const usp_monitor_hooks hooks = { .name = "meddler",
+                                          meet,
+                                          .step_begin = i ? meddle : NULL };
         assert_ok(open_model(folders[i], USP_LINEAR_FTRL, &m.model));
         assert_ok(usp_monitor_new(&hooks, &m, &monitor, &test_err));
         const usp_linear_fit_options fit = { .save_every = 2,

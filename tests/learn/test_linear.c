@@ -14,7 +14,7 @@
 #define NAMES(...) (const char *[]){ __VA_ARGS__ }, USP_COUNT_OF(const char *, __VA_ARGS__)
 #define COLUMNS(...) \
     .columns = (usp_column[]){ __VA_ARGS__ }, .column_count = USP_COUNT_OF(usp_column, __VA_ARGS__)
-#define OPTIONS(...) (&(usp_linear_options){ __VA_ARGS__ })
+#define OPTIONS(...) (&(usp_linear_options){ .columns = __VA_ARGS__ })
 #define HASHED usp_sparse_column_with_hash_bucket
 #define REAL usp_real_valued_column
 #define CROSS(buckets, ...) usp_crossed_column(NAMES(__VA_ARGS__), buckets, 0)
@@ -49,7 +49,8 @@ static usp_status next_listed(void *context, usp_linear_batch *out, usp_error *e
 
 static usp_status fit_on(const usp_linear_batch *batches, size_t count)
 {
-    const usp_linear_input input = { &(batch_list){ batches, count, 0 }, .next = next_listed };
+    const usp_linear_input input = { .context = &(batch_list){ batches, count, 0 },
+                                     .next = next_listed };
     return usp_linear_fit(model, &input, NULL, &test_err);
 }
 
@@ -57,7 +58,8 @@ static usp_metrics metrics;
 
 static usp_status evaluate_on(const usp_linear_batch *batches, size_t count, int64_t steps)
 {
-    const usp_linear_input input = { &(batch_list){ batches, count, 0 }, .next = next_listed };
+    const usp_linear_input input = { .context = &(batch_list){ batches, count, 0 },
+                                     .next = next_listed };
     return usp_linear_evaluate(model, &input, steps, &metrics, &test_err);
 }
 
@@ -179,8 +181,8 @@ static void ftrl_matches_tensorflow(void **state)
         usp_gradients(usp_square(usp_gather(table, recorded_input("ftrl/ids"))), USP_LIST(table),
                       &g);
         g = dense ? usp_add(g, usp_zeros_like(g)) : g;
-        usp_ftrl_options options = { 0.375, 0.125, 0.5, dense ? -0.3 : -0.5 };
-        usp_value *ftrl = usp_ftrl("ftrl", USP_LIST(table), USP_LIST(g), rate, options);
+        usp_ftrl_options options = { sizeof options, 0.375, 0.125, 0.5, dense ? -0.3 : -0.5 };
+        usp_value *ftrl = usp_ftrl("ftrl", USP_LIST(table), USP_LIST(g), rate, &options);
         assert_ok(
             RUN(usp_assign(table, recorded_constant("ftrl/start")), usp_optimizer_reset(ftrl)));
         assert_ok(RUN(ftrl));
@@ -190,13 +192,13 @@ static void ftrl_matches_tensorflow(void **state)
         assert_int_equal(usp_optimizer_state(ftrl).count, 2);
     }
     usp_list w = USP_LIST(table), gs = USP_LIST(g);
-    assert_refused(usp_ftrl("a", w, gs, rate, (usp_ftrl_options){ -1, 0, 1, 0 }),
+    assert_refused(usp_ftrl("a", w, gs, rate, &(usp_ftrl_options){ 0, -1, 0, 1, 0 }),
                    "not -1, 0, 1 and 0");
-    assert_refused(usp_ftrl("a", w, gs, rate, (usp_ftrl_options){ 0, 0, 0, 0 }),
+    assert_refused(usp_ftrl("a", w, gs, rate, &(usp_ftrl_options){ 0, 0, 0, 0, 0 }),
                    "not 0, 0, 0 and 0");
-    assert_refused(usp_ftrl("a", w, gs, rate, (usp_ftrl_options){ 0, 0, 1, 1 }),
+    assert_refused(usp_ftrl("a", w, gs, rate, &(usp_ftrl_options){ 0, 0, 0, 1, 1 }),
                    "not 0, 0, 1 and 1");
-    assert_fails(RUN(usp_ftrl("a", w, gs, usp_zeros_like(rate), USP_FTRL_DEFAULTS)), USP_EINVAL,
+    assert_fails(RUN(usp_ftrl("a", w, gs, usp_zeros_like(rate), NULL)), USP_EINVAL,
                  "the rate is 0");
 }
 
@@ -346,7 +348,8 @@ static void another_model_is_refused_by_name(void **state)
     assert_fails(fit_on(&batch, 1), USP_EMISMATCH, "fitted with FTRL, not SGD");
     assert_ok(open_in("stored", OPTIONS(COLUMNS(cross, a), .l2 = 1)));
     assert_fails(fit_on(&batch, 1), USP_EMISMATCH, "began with l2 0, not 1");
-    const usp_linear_input input = { &(batch_list){ &batch, 1, 0 }, .next = next_listed };
+    const usp_linear_input input = { .context = &(batch_list){ &batch, 1, 0 },
+                                     .next = next_listed };
     assert_ok(usp_linear_fit(model, &input, &(usp_linear_fit_options){ .pass = 1 }, &test_err));
     assert_int_equal(usp_linear_step(model), 2);
 

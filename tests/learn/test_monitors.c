@@ -60,7 +60,7 @@ static usp_status step(int64_t number)
 {
     usp_tensor fed = { .dtype = USP_FLOAT64, .data = &(double){ (double)number } };
     usp_run request = { &(usp_feed){ x, &fed }, 1, USP_LIST(twice), NOTHING };
-    usp_status st = usp_monitored_step(set, session, number, &request, results, 0, &stop, ERR);
+    usp_status st = usp_monitored_step(set, session, number, &request, 0, results, &stop, ERR);
     if (st == USP_OK)
         assert_true(number_at(results, 0) == 2.0 * (double)number);
     return st;
@@ -187,7 +187,7 @@ static void a_step_serves_every_monitor(void **state)
     assert_happened("b3 b3 e3=6 ");
 
     usp_run unfed = { .targets = USP_LIST(twice) };
-    assert_fails(usp_monitored_step(set, session, 4, &unfed, NULL, 0, &stop, ERR), USP_EINVAL, "x");
+    assert_fails(usp_monitored_step(set, session, 4, &unfed, 0, NULL, &stop, ERR), USP_EINVAL, "x");
     assert_ok(step(4));
     assert_false(stop);
     assert_happened("b4 b4 b4 b4 e4=8 e4=4 p4 p4 ");
@@ -225,11 +225,11 @@ static void print_tensor_makes_one_line(void **state)
     assert_fails(usp_print_tensor_new(&options, next(), ERR), USP_EINVAL, "not a tensor");
 }
 
-static const usp_validation_options patient = {
+static const usp_validation_monitor_options patient = {
     .data = valid, .every_n = 10, .early_stopping = true, .early_stopping_rounds = 20
 };
 
-static void check_validation(usp_validation_options options, model m, int64_t last,
+static void check_validation(usp_validation_monitor_options options, model m, int64_t last,
                              int64_t best_step, double best_value)
 {
     usp_trainee trainee = trainee_of(&m, NULL);
@@ -250,10 +250,11 @@ static void validation_stops_early(void **state)
     model m = { .losses = { 0, 0.9, 0.5, 0.5, 0.6 } };
     check_validation(patient, m, 40, 20, 0.5);
     assert_happened("valid10 valid20 valid30 valid40 ");
-    check_validation((usp_validation_options){ .data = valid, .every_n = 30 }, m, 65, -1, NAN);
+    check_validation((usp_validation_monitor_options){ .data = valid, .every_n = 30 }, m, 65, -1,
+                     NAN);
     assert_happened("valid30 valid60 ");
 
-    usp_validation_options options = patient;
+    usp_validation_monitor_options options = patient;
     options.metric = "accuracy";
     options.maximize = true;
     check_validation(options, m, 40, 20, -0.5);
@@ -277,7 +278,7 @@ static void validation_needs_a_new_checkpoint(void **state)
     assert_int_equal(usp_validation_result_of(monitors[0])->best_step, 20);
     free_monitors();
 
-    usp_validation_options options = patient;
+    usp_validation_monitor_options options = patient;
     options.metric = "auc";
     assert_ok(usp_validation_monitor_new(&options, next(), ERR));
     begin(&trainee, USP_NO_STEP);
@@ -294,7 +295,8 @@ static void exports_keep_the_latest(void **state)
     model m = { 0 };
     usp_trainee trainee = trainee_of(&m, scratch_path("model"));
     const char *folder = scratch_path("model/export");
-    assert_ok(usp_export_monitor_new(&(usp_export_options){ 2, NULL, 2 }, next(), ERR));
+    assert_ok(usp_export_monitor_new(&(usp_export_monitor_options){ .every_n = 2, NULL, 2 }, next(),
+                                     ERR));
     assert_null(usp_validation_result_of(monitors[0]));
     assert_fails(usp_monitor_begin(monitors[0], NULL, 9, &stop, ERR), USP_EINVAL, "export_to");
     begin(&trainee, USP_NO_STEP);
@@ -378,7 +380,7 @@ static void a_run_resumed_at_any_step_does_the_same(void **state)
     }
 
     usp_bytes last = checkpoints[41].state;
-    usp_validation_options other = patient;
+    usp_validation_monitor_options other = patient;
     other.maximize = true;
     usp_monitor_free(monitors[2]);
     assert_ok(usp_validation_monitor_new(&other, &monitors[2], ERR));
@@ -445,7 +447,8 @@ static usp_status begin_all_kinds(usp_value *summary, const usp_trainee *trainee
     if (st == USP_OK)
         st = usp_validation_monitor_new(&patient, next(), ERR);
     if (st == USP_OK)
-        st = usp_export_monitor_new(&(usp_export_options){ 10, NULL, 1 }, next(), ERR);
+        st = usp_export_monitor_new(&(usp_export_monitor_options){ .every_n = 10, NULL, 1 }, next(),
+                                    ERR);
     if (st == USP_OK)
         st = usp_monitor_set_new(monitors, monitor_count, &set, ERR);
     return st == USP_OK ? usp_monitor_set_begin(set, trainee, USP_NO_STEP, &stop, ERR) : st;

@@ -233,21 +233,22 @@ static void a_writer_keeps_its_file_whole(void **state)
     assert_ok(usp_event_writer_open(scratch_path("new/logs/."), &same, ERR));
     assert_string_equal(usp_event_writer_path(writer), usp_event_writer_path(same));
     usp_event_writer_free(same);
-    assert_ok(usp_write_scalar(writer, 300, "größe", 2.5, ERR));
-    assert_fails(usp_write_scalar(writer, -1, "a", 1, ERR), USP_EINVAL, "step -1 is negative");
-    assert_fails(usp_write_summary(writer, 1, (usp_string){ "\n\x7f", 2 }, ERR), USP_EINVAL,
-                 "not a serialized Summary");
+    assert_ok(usp_event_writer_add_scalar(writer, 300, "größe", 2.5, ERR));
+    assert_fails(usp_event_writer_add_scalar(writer, -1, "a", 1, ERR), USP_EINVAL,
+                 "step -1 is negative");
+    assert_fails(usp_event_writer_add_summary(writer, 1, (usp_string){ "\n\x7f", 2 }, ERR),
+                 USP_EINVAL, "not a serialized Summary");
 
     struct rlimit usual, small;
     assert_int_equal(getrlimit(RLIMIT_FSIZE, &usual), 0);
     small = (struct rlimit){ 100, usual.rlim_max }; /* within the next record */
     signal(SIGXFSZ, SIG_IGN);
     assert_int_equal(setrlimit(RLIMIT_FSIZE, &small), 0);
-    usp_status st = usp_write_scalar(writer, 301, "lost", 1, ERR);
+    usp_status st = usp_event_writer_add_scalar(writer, 301, "lost", 1, ERR);
     assert_int_equal(setrlimit(RLIMIT_FSIZE, &usual), 0);
     assert_fails(st, USP_EIO, "cannot write");
     assert_string_equal(events_in(folder), "brain.Event:2 größe@300=2.5 ");
-    assert_ok(usp_write_session_event(writer, 302, USP_SESSION_STOP, ERR));
+    assert_ok(usp_event_writer_add_session_event(writer, 302, USP_SESSION_STOP, ERR));
     assert_string_equal(events_in(folder), "brain.Event:2 größe@300=2.5 session2@302 ");
     usp_event_writer_free(writer);
 
@@ -274,7 +275,7 @@ static void train(usp_summary_saver_options options, int first, int last, usp_by
     for (int32_t step = first; step <= last; step++) {
         usp_feed fed = { usp_graph_find(graph, "x"), &(usp_tensor){ USP_INT32, .data = &step } };
         usp_run request = { &fed, 1, .targets = USP_LIST(fed.value) };
-        assert_ok(usp_monitored_step(set, session, step, &request, NULL, 0, &stop, ERR));
+        assert_ok(usp_monitored_step(set, session, step, &request, 0, NULL, &stop, ERR));
         if (step == 5)
             assert_ok(usp_monitor_set_save(set, saved, ERR));
     }

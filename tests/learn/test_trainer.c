@@ -55,7 +55,7 @@ static void callers_monitors_watch_export_and_are_saved(void **state)
                                                     .print = count_line,
                                                     .context = &lines };
         assert_ok(usp_print_tensor_new(&printing, &print, &test_err));
-        assert_ok(usp_export_monitor_new(&(usp_export_options){ 0 }, &export, &test_err));
+        assert_ok(usp_export_monitor_new(&(usp_export_monitor_options){ 0 }, &export, &test_err));
         assert_ok(usp_trainer_add_monitor(trainer, print, &test_err));
         assert_ok(usp_trainer_add_monitor(trainer, export, &test_err));
         for (int step = 0; step < 3; step++)
@@ -63,7 +63,7 @@ static void callers_monitors_watch_export_and_are_saved(void **state)
         assert_fails(usp_trainer_add_monitor(trainer, print, &test_err), USP_ESTATE, "before");
         assert_ok(usp_trainer_finish(trainer, &test_err));
         assert_fails(usp_trainer_step(trainer, &test_err), USP_ESTATE, "finished");
-        assert_int_equal(usp_trainer_progress(trainer)->stream.steps, 3 * run);
+        assert_int_equal(usp_trainer_progress(trainer)->stream->steps, 3 * run);
         assert_int_equal(usp_trainer_progress(trainer)->parameters, 15 + 12 * 8 + 15 + 5);
         assert_int_equal(lines, run); /* steps 1 and 5 */
         usp_trainer_free(trainer);
@@ -93,7 +93,7 @@ static usp_status whole_job(const char *folder, const char *valid, int64_t steps
 {
     usp_trainer *trainer;
     usp_status st = open_trainer(folder, valid, &trainer);
-    while (st == USP_OK && usp_trainer_progress(trainer)->stream.steps < steps)
+    while (st == USP_OK && usp_trainer_progress(trainer)->stream->steps < steps)
         st = usp_trainer_step(trainer, &test_err);
     if (st == USP_OK)
         st = usp_trainer_finish(trainer, &test_err);

@@ -133,7 +133,7 @@ static usp_status export_to(void *context, int64_t checkpoint, const char *folde
 
 usp_trainee trainee_of(model *m, const char *model_dir)
 {
-    return (usp_trainee){ model_dir, m, latest_checkpoint, evaluate, export_to };
+    return (usp_trainee){ .model_dir = model_dir, m, latest_checkpoint, evaluate, export_to };
 }
 
 const char *listing_of(const char *folder)

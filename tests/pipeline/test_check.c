@@ -101,7 +101,8 @@ static void bins_are_exact_and_percentiles_close_at_any_scale(void **state)
             usp_lengths_add(&lengths[i % 2], all[i]);
         }
         qsort(all, COUNT(all), sizeof *all, by_value);
-        usp_check_report report = { .sequences = COUNT(all), .longest = all[99] };
+        usp_length_bin bins[USP_CHECK_MAX_BINS];
+        usp_check_report report = { .sequences = COUNT(all), .longest = all[99], .bins = bins };
         usp_lengths_merge(&lengths[0], &lengths[1]);
         usp_lengths_summarize(lengths, &report);
         free(lengths);

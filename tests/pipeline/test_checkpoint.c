@@ -132,7 +132,7 @@ static void test_a_later_version_is_refused(void **state)
     usp_put_text(&body, "anything");
     assert_ok(usp_seal(&(usp_format){ "USPLCKPT", "checkpoint", 2 }, &body, &sealed, &test_err));
     const char *path = scratch_file("later", sealed.data, sealed.size);
-    assert_fails(usp_checkpoint_read(path, &checkpoint, &test_err), USP_EDATA, "version 2");
+    assert_fails(usp_checkpoint_load(path, &checkpoint, &test_err), USP_EDATA, "version 2");
     usp_bytes_free(&sealed);
 }
 
@@ -353,11 +353,11 @@ static void look_inside(job *j)
     usp_pipeline_free(r.pipeline);
     usp_checkpoint *checkpoint;
     remove(scratch_path("shown"));
-    assert_ok(usp_checkpoint_read(scratch_file("shown", mark.bytes.data, mark.bytes.size),
+    assert_ok(usp_checkpoint_load(scratch_file("shown", mark.bytes.data, mark.bytes.size),
                                   &checkpoint, &test_err));
     assert_int_equal(usp_checkpoint_version(checkpoint), 1);
     assert_int_equal(usp_checkpoint_drained(checkpoint), r.place.drained);
-    assert_int_equal(usp_checkpoint_options(checkpoint)->seed, j->corpus.options.seed);
+    assert_int_equal(usp_checkpoint_get_options(checkpoint)->seed, j->corpus.options.seed);
     const usp_progress *progress = usp_checkpoint_progress(checkpoint);
     assert_int_equal(progress->steps, r.place.steps);
     assert_int_equal(progress->skipped, r.place.skipped);

@@ -131,9 +131,9 @@ static void interrupt(cluster *c)
     for (int64_t rank = 0; rank < world; rank++)
         assert_ok(usp_pipeline_checkpoint(c->ranks[rank], &parts[world - 1 - rank], &test_err));
     countdown = 1 + (long)rng_below(&c->job->rng, 60);
-    usp_status st = usp_checkpoints_merge(parts, (size_t)world, &all, &test_err);
+    usp_status st = usp_checkpoint_merge(parts, (size_t)world, &all, &test_err);
     countdown = 0;
-    assert_ok(st == USP_ENOMEM ? usp_checkpoints_merge(parts, (size_t)world, &all, &test_err) : st);
+    assert_ok(st == USP_ENOMEM ? usp_checkpoint_merge(parts, (size_t)world, &all, &test_err) : st);
     bool merged = rng_below(&c->job->rng, 4);
     if (merged) {
         close_ranks(c);

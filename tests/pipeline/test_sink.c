@@ -120,9 +120,9 @@ static void two_writers_are_refused(void **state)
     assert_ok(usp_sink_open(path, true, &early, &test_err));
     usp_sink *sink = started(path, NULL);
     write_and_mark(sink, 100);
-    assert_fails(usp_sink_open(path, false, &late, &test_err), USP_EIO, "another run");
+    assert_fails(usp_sink_open(path, false, &late, &test_err), USP_ESTATE, "another run");
     usp_sink_free(sink);
-    assert_fails(usp_sink_start(early, NULL, NULL, &test_err), USP_EIO, "another run");
+    assert_fails(usp_sink_start(early, NULL, NULL, &test_err), USP_ESTATE, "another run");
     usp_sink_free(early);
     assert_holds(path, 100);
 }

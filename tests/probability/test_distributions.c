@@ -142,9 +142,9 @@ static void check_methods(usp_family family, usp_dtype dtype, size_t batched)
     assert_int_equal(usp_distribution_family(d), family);
     assert_int_equal(usp_distribution_dtype(d), drawn);
     assert_int_equal(usp_is_continuous(d), e->continuous);
-    assert_value(usp_batch_shape(d), "int32[1]", 2);
-    assert_value(usp_reduce_sum(usp_event_shape(d), 0), "int32[]", 3 * e->event_rank);
-    assert_int_equal(usp_static_event_shape(d).rank, e->event_rank);
+    assert_value(usp_distribution_batch_shape(d), "int32[1]", 2);
+    assert_value(usp_reduce_sum(usp_distribution_event_shape(d), 0), "int32[]", 3 * e->event_rank);
+    assert_int_equal(usp_distribution_static_event_shape(d).rank, e->event_rank);
 
     usp_value *x = usp_sample_n(d, usp_sizes(graph, S(4, 5)), 1, usp_scalar(graph, USP_INT32, 0));
     check_type(x, drawn, "4,5,2", e->event_rank);
@@ -289,10 +289,10 @@ static void shapes_are_known_as_far_as_they_can_be(void **state)
                          TENSOR(USP_FLOAT64, S(2, 1), 3, 4));
     usp_distribution *d =
         MAKE(USP_STUDENT_T, 0, { "df", df }, { "mu", F64(S(3), 1, 2, 3) }, { "sigma", REAL(1) });
-    assert_string_equal(shape_text(usp_static_batch_shape(d)), "[?,3]");
-    assert_string_equal(shape_text(usp_static_event_shape(d)), "[]");
-    assert_value(usp_batch_shape(d), "int32[2]", 2, 3);
-    assert_empty(usp_event_shape(d), "int32[0]");
+    assert_string_equal(shape_text(usp_distribution_static_batch_shape(d)), "[?,3]");
+    assert_string_equal(shape_text(usp_distribution_static_event_shape(d)), "[]");
+    assert_value(usp_distribution_batch_shape(d), "int32[2]", 2, 3);
+    assert_empty(usp_distribution_event_shape(d), "int32[0]");
     assert_string_equal(type_of(usp_sample_n(d, usp_sizes(graph, S(4, 5)), 0, NULL)),
                         "float64[4,5,?,3]");
     assert_value(usp_mode(d), "float64[2,3]", 1, 2, 3, 1, 2, 3);

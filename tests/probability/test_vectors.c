@@ -48,7 +48,7 @@ static void assert_runs_as(usp_value *value, const char *type)
 static void check_batch(const usp_distribution *d, bool known_sizes, const char *event)
 {
     char type[64];
-    assert_value(usp_batch_shape(d), "int32[2]", 3, 2);
+    assert_value(usp_distribution_batch_shape(d), "int32[2]", 3, 2);
     snprintf(type, sizeof type, "float64[3,2,%s]", event);
     assert_runs_as(usp_mean(d), type);
     assert_runs_as(usp_variance(d), type);
@@ -305,7 +305,7 @@ static void the_thread_count_changes_no_bit(void **state)
             assert_ok(usp_session_new(graph, &own, &test_err));
             assert_ok(usp_session_set_threads(own, 1 + 2 * i, &test_err));
             assert_ok(usp_session_run(own, &(usp_run){ .fetches = USP_LIST(x, density, slope) },
-                                      seen[i], USP_SESSION_TIMEOUT, &test_err));
+                                      USP_SESSION_TIMEOUT, seen[i], &test_err));
             usp_session_free(own);
         }
         for (int j = 0; j < 3; j++) {

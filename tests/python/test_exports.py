@@ -75,7 +75,7 @@ def test_ctrl_c_stops_a_job_that_waits_for_input():
 
 def test_progress_can_stop_a_job_and_the_output_is_locked_meanwhile():
     def watch(totals):
-        with pytest.raises(unspool.FileError, match="another run"):
+        with pytest.raises(unspool.StateError, match="another run"):
             unspool.export_batches("a.txt", "out")
         if totals.steps:
             raise InterruptedError(totals.steps)

@@ -38,7 +38,7 @@ def test_a_chunk_spans_files_and_only_a_commit_counts():
         assert list(job) == [[("d/b:2", b"4")]]
         assert job.take() == []
         assert job.totals == (4, 0, 0, 0, 0, 7, 7)
-        with pytest.raises(unspool.FileError, match="another run"):
+        with pytest.raises(unspool.StateError, match="another run"):
             unspool.Ingest("d", state_file="state")
     with pytest.raises(unspool.ClosedError):
         job.commit()

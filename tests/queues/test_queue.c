@@ -244,8 +244,8 @@ static void refuse(const usp_queue_options *options, const char *text)
 static void wrong_options_are_named(void **state)
 {
     (void)state;
-    refuse(NULL, "options.size");
-    refuse(&(usp_queue_options){ 0 }, "options.size");
+    refuse(NULL, "component");
+    refuse(&(usp_queue_options){ .size = 1 }, "has size 1");
     usp_queue_options o = number_options(USP_QUEUE_FIFO, -1);
     o.name = "names\n";
     refuse(&o, "names\\n: capacity -1");

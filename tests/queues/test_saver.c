@@ -12,8 +12,8 @@ static void refuse(const usp_saver_options *options, const char *text)
 static void wrong_options_are_named(void **state)
 {
     (void)state;
-    refuse(NULL, "options.size");
-    refuse(&(usp_saver_options){ 0 }, "options.size");
+    refuse(NULL, "batch_size 0");
+    refuse(&(usp_saver_options){ .size = 1 }, "has size 1");
     usp_saver_options o = token_options(0, 1, 0);
     refuse(&o, "batch_size 0");
     o = token_options(1, -1, 0);

@@ -19,7 +19,7 @@ static inline usp_reader *reader_of(const char *const *paths, const usp_reader_o
     while (paths[count])
         count++;
     usp_reader *reader;
-    assert_ok(usp_reader_of_files(paths, count, options, &reader, &test_err));
+    assert_ok(usp_reader_open(paths, count, options, &reader, &test_err));
     return reader;
 }
 

@@ -362,8 +362,8 @@ static void test_options_that_do_not_fit_are_refused(void **state)
     };
     for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
         usp_reader *reader;
-        assert_fails(usp_reader_of_files(NULL, 0, &cases[i].options, &reader, &test_err),
-                     USP_EINVAL, cases[i].message);
+        assert_fails(usp_reader_open(NULL, 0, &cases[i].options, &reader, &test_err), USP_EINVAL,
+                     cases[i].message);
     }
 }
 

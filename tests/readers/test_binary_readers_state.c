@@ -159,7 +159,7 @@ static usp_status read_and_restore(const char *path, const usp_reader_options *o
     usp_reader *reader;
     usp_record_list list = { 0 };
     size_t at = 0, before = options->kind == USP_READER_TFRECORD ? USP_TFRECORD_HEADER : 0;
-    usp_status st = usp_reader_of_files(&path, 1, options, &reader, &test_err);
+    usp_status st = usp_reader_open(&path, 1, options, &reader, &test_err);
     while (st == USP_OK) {
         usp_bytes saved = { 0 };
         st = usp_reader_read_up_to(reader, 40, 0, &list, &test_err);

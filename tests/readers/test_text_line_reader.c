@@ -418,8 +418,8 @@ static void test_wrong_calls(void **state)
     };
     usp_reader *reader;
     for (size_t i = 0; i < sizeof cases / sizeof *cases; i++)
-        assert_fails(usp_reader_of_files(NULL, 0, &cases[i].options, &reader, &test_err),
-                     USP_EINVAL, cases[i].message);
+        assert_fails(usp_reader_open(NULL, 0, &cases[i].options, &reader, &test_err), USP_EINVAL,
+                     cases[i].message);
     assert_fails(usp_reader_new(NULL, NULL, NULL, &reader, &test_err), USP_EINVAL, "callback");
     assert_null(reader);
 

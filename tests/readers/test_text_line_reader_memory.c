@@ -18,7 +18,7 @@ static usp_status read_and_restore(const char *path, const char *encoding, const
     usp_record_list lines = { 0 };
     size_t at = 0;
     usp_reader_options options = { .encoding = encoding };
-    usp_status st = usp_reader_of_files(&path, 1, &options, &reader, &test_err);
+    usp_status st = usp_reader_open(&path, 1, &options, &reader, &test_err);
     while (st == USP_OK) {
         usp_bytes saved = { 0 };
         st = usp_reader_read_up_to(reader, 70, 0, &lines, &test_err);
