@@ -14,7 +14,7 @@
 #define NAMES(...) (const char *[]){ __VA_ARGS__ }, USP_COUNT_OF(const char *, __VA_ARGS__)
 #define COLUMNS(...) \
     .columns = (usp_column[]){ __VA_ARGS__ }, .column_count = USP_COUNT_OF(usp_column, __VA_ARGS__)
-#define OPTIONS(...) (&(usp_linear_options){ .columns = __VA_ARGS__ })
+#define OPTIONS(...) (&(usp_linear_options){ __VA_ARGS__ })
 #define HASHED usp_sparse_column_with_hash_bucket
 #define REAL usp_real_valued_column
 #define CROSS(buckets, ...) usp_crossed_column(NAMES(__VA_ARGS__), buckets, 0)

@@ -65,7 +65,7 @@ static usp_status run_one(racer *me, usp_value *value, int64_t item, int64_t div
                                { s->turns, &given[2] } };
     usp_run run = { .feeds = feeds, .feed_count = 3 };
     *(result ? &run.fetches : &run.targets) = (usp_list){ &value, 1 };
-    return usp_session_run(s->session, &run, result, timeout, &me->err);
+    return usp_session_run(s->session, &run, timeout, result, &me->err);
 }
 
 static void end_shop(void *shared)
