@@ -16,6 +16,7 @@
 #include "cli/progress.h"
 #include "cli/report.h"
 #include "cli/signals.h"
+#include "pipeline/front_end.h"
 
 enum { FLAG_FORMAT, FLAG_OUTPUT, FLAG_STEPS, FLAG_STATE, FLAG_SAVE_EVERY, FLAG_RESUME_FROM };
 

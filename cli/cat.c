@@ -5,7 +5,6 @@
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
-#include <unspool/export.h>
 
 #include "cli/args.h"
 #include "cli/cat_format.h"
@@ -13,6 +12,8 @@
 #include "cli/progress.h"
 #include "cli/report.h"
 #include "cli/signals.h"
+#include "ingest/front_end.h"
+#include "pipeline/front_end.h"
 
 enum {
     FLAG_KEYS,

@@ -6,7 +6,8 @@
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
-#include <unspool/export.h>
+
+#include "pipeline/front_end.h"
 
 typedef struct path_parts {
     char folder[PATH_MAX];

@@ -1,6 +1,7 @@
 pkginclude_HEADERS += include/unspool/ingest.h
 
 libstream_la_SOURCES += \
+	ingest/front_end.h \
 	ingest/identity.c ingest/identity.h \
 	ingest/ingest.c \
 	ingest/ledger.c ingest/ledger.h \

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <strings.h>
 
+#include "ingest/front_end.h"
 #include "src/core/error.h"
 
 /* The first few decide the records. */

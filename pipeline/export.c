@@ -9,6 +9,7 @@
 #include <xxhash.h>
 
 #include "pipeline/export_format.h"
+#include "pipeline/front_end.h"
 #include "pipeline/overlap.h"
 #include "pipeline/resume.h"
 #include "src/core/error.h"

@@ -42,9 +42,9 @@ static void explain_byte(const usp_recipe *recipe, const usp_fault *fault, usp_e
 
 static const char *number_advice(const char *text)
 {
-    return strpbrk(text, ",;") && strchr("+-.0123456789", text[0])
-               ? "write numbers with white space between them and no commas"
-               : "use --skip-header for a header";
+    if (!strchr("+-.0123456789", text[0]))
+        return "; use --skip-header for a header";
+    return strpbrk(text, ",;") ? "; write numbers with white space between them and no commas" : "";
 }
 
 void usp_fault_explain(const usp_recipe *recipe, const usp_records *records, const usp_fault *fault,
@@ -134,9 +134,7 @@ void usp_fault_explain(const usp_recipe *recipe, const usp_records *records, con
                       "file's width");
         break;
     default:
-        usp_error_set(cause, USP_ERECORD, "'%s' is not %s; %s", text,
-                      fault->kind == USP_FAULT_NOT_INT ? "an integer that fits 32 bits"
-                                                       : "a finite decimal number",
+        usp_error_set(cause, USP_ERECORD, "'%s' is not %s%s", text, usp_number_wanted(fault->kind),
                       number_advice(text));
     }
 }

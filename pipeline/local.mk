@@ -17,6 +17,7 @@ libstream_la_SOURCES += \
 	pipeline/expand.c pipeline/expand.h \
 	pipeline/export.c pipeline/export_format.c pipeline/export_format.h \
 	pipeline/faults.c pipeline/faults.h \
+	pipeline/front_end.h \
 	pipeline/feeder.c pipeline/feeder.h \
 	pipeline/merge.c \
 	pipeline/options.c pipeline/options.h \

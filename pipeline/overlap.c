@@ -6,9 +6,9 @@
 #include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
-#include <unspool/export.h>
 
 #include "pipeline/expand.h"
+#include "pipeline/front_end.h"
 #include "pipeline/pattern.h"
 #include "src/core/error.h"
 #include "src/core/file.h"

@@ -1,6 +1,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "pipeline/front_end.h"
 #include "pipeline/resume.h"
 #include "src/core/error.h"
 #include "src/core/file.h"

@@ -20,4 +20,5 @@ include tests/probability/local.mk
 include tests/learn/local.mk
 include tests/cli/local.mk
 include tests/reliability/local.mk
+include tests/compat/local.mk
 endif

@@ -34,6 +34,8 @@ MAY_INCLUDE: dict[str, set[str]] = {
     "tests": LIBRARIES | {"cli"},
 }
 PUBLIC_ONLY = {"cli", "python", "examples", "bench"}
+# These link the library's objects, so they may also include a folder's front_end.h.
+FRONT_ENDS = {"cli", "python"}
 
 INCLUDE = re.compile(r'\s*#\s*include\s*([<"])([^>"]+)')
 
@@ -61,7 +63,8 @@ def objection(path: str, folder: str, target: str, owners: dict[str, str]) -> st
         return "a public header includes only public headers"
     if target_folder == folder:
         return None
-    if target not in owners and folder in PUBLIC_ONLY:
+    offered = target in owners or (folder in FRONT_ENDS and target.endswith("/front_end.h"))
+    if not offered and folder in PUBLIC_ONLY:
         return f"{folder}/ includes only public headers"
     if target_folder not in MAY_INCLUDE[folder]:
         return f"{folder}/ may not depend on {target_folder}/"

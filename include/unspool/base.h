@@ -10,8 +10,8 @@
  * - A struct of options or callbacks starts with `size`, which lets a later release add fields.
  *   Start it with its _init function if it has one, and otherwise as { .size = sizeof x }, where
  *   0 stands for the fields of release 0.1. If you copy one that the library gave, set its `size`.
- * - A later release may add fields to a struct that the library gives you by pointer, and values to
- *   an enum, usp_status too. docs/compatibility.md says what never changes. */
+ * - A later release may add values to an enum, usp_status too, and fields to a struct that only the
+ *   library makes and that is in no array. docs/compatibility.md says what never changes. */
 #ifndef UNSPOOL_BASE_H
 #define UNSPOOL_BASE_H
 

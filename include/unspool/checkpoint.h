@@ -59,10 +59,6 @@ typedef struct usp_checkpoint_output {
 USP_API const usp_checkpoint_output *usp_checkpoint_output_at(const usp_checkpoint *checkpoint,
                                                               size_t index);
 
-/* As usp_pipeline_load(), for a checkpoint that you have loaded. Messages call it `name`. */
-USP_API usp_status usp_pipeline_resume(usp_pipeline *pipeline, const usp_checkpoint *checkpoint,
-                                       const char *name, usp_error *err);
-
 /* Joins the checkpoints of all ranks of a job, in any order, into one from which any rank of any
  * world resumes: in memory (yours until usp_bytes_free()), or in a file that is replaced
  * atomically.

@@ -79,16 +79,4 @@ USP_API const usp_progress *usp_exporter_progress(usp_exporter *exporter);
  * exporter. */
 USP_API const usp_exporter_options *usp_exporter_get_options(const usp_exporter *exporter);
 
-/* Copies `pattern` with each {rank} replaced.
- * Errors: USP_EINVAL, which starts with `flag`, if it does not fit, or if the options have several
- *         ranks and the pattern has no {rank}. */
-USP_API usp_status usp_rank_path(const char *flag, const char *pattern, const usp_options *options,
-                                 char *out, size_t capacity, usp_error *err);
-
-/* Which of `paths` (names, directories or globs) takes in the file `output`, or will once that is
- * made. *input is that one, or NULL if none does.
- * Errors: USP_ENOMEM or USP_EIO if the search could not be completed. */
-USP_API usp_status usp_path_reaching(const char *const *paths, size_t path_count,
-                                     const char *output, const char **input, usp_error *err);
-
 #endif

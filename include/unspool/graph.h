@@ -32,14 +32,21 @@ typedef struct usp_shape {
     int64_t sizes[USP_MAX_RANK];
 } usp_shape;
 
-/* For C: USP_LIST(a, b) and USP_SHAPE(USP_ANY, 3). A list lasts until the end of its block. */
+/* For C: USP_LIST(a, b), which lasts until the end of its block. In C++ write { items, count }. */
 #define USP_COUNT_OF(type, ...) (sizeof((type[]){ __VA_ARGS__ }) / sizeof(type))
 #define USP_LIST(...) \
     ((usp_list){ (usp_value *[]){ __VA_ARGS__ }, USP_COUNT_OF(void *, __VA_ARGS__) })
-#define USP_SHAPE(...) ((usp_shape){ (int)USP_COUNT_OF(int64_t, __VA_ARGS__), { __VA_ARGS__ } })
 
-/* For C and C++. */
+/* For C and C++: USP_SCALAR, and USP_SHAPE(USP_ANY, 3). */
 #define USP_SCALAR USP_LITERAL(usp_shape, 0, { 0 })
+#ifdef __cplusplus
+extern "C++" template <class... Sizes> constexpr usp_shape USP_SHAPE(Sizes... sizes)
+{
+    return { sizeof...(sizes), { static_cast<int64_t>(sizes)... } };
+}
+#else
+#define USP_SHAPE(...) ((usp_shape){ (int)USP_COUNT_OF(int64_t, __VA_ARGS__), { __VA_ARGS__ } })
+#endif
 
 /* Ownership: yours until usp_graph_free(). Free its sessions first.
  * Errors:    USP_ENOMEM. */
@@ -95,12 +102,12 @@ enum {
     USP_SHARE_DUPLICATES = 2, /* so are equal ops with equal inputs, in each run */
     USP_FUSE_CHAINS = 4,      /* element-wise ops run together, a cache-sized strip at a time */
     USP_HOIST_INVARIANTS = 8, /* what a loop does not change is computed once for all iterations */
-    USP_ALL_OPTIMISATIONS = 15,
+    USP_ALL_OPTIMIZATIONS = 15,
 };
 
 /* Allows these, in place of all, and forgets the session's plans.
  * Errors: USP_EINVAL for other bits; USP_ESTATE while a run is in progress. */
-USP_API usp_status usp_session_set_optimisations(usp_session *session, unsigned which,
+USP_API usp_status usp_session_set_optimizations(usp_session *session, unsigned which,
                                                  usp_error *err);
 
 typedef struct usp_feed {

@@ -33,11 +33,9 @@ typedef struct usp_ingest_options {
     bool reread;    /* read a truncated or replaced file from its start, and do not refuse it */
 } usp_ingest_options;
 
-/* Whether a row of the options table applies here. The others are ignored. */
-USP_API bool usp_ingest_takes(const char *option);
-
 /* Finds the files (names, directories, globs, or "-" for standard input) and checks them against
- * the state. `text` says how they are cut and takes the warnings. Either struct may be NULL.
+ * the state. Of `text`, only split, field, encoding, delimiter, skip_header, on_error, max_record
+ * and warn count. Either struct may be NULL.
  * Ownership: yours until usp_ingest_free(), which commits nothing. The options are copied.
  * Errors:    USP_EINVAL for wrong options, a state with a pipe, or a state or output among the
  *            inputs; USP_EMISMATCH names the file, output or option that has changed; USP_EDATA

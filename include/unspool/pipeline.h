@@ -30,7 +30,8 @@ USP_API usp_status usp_pipeline_add_state(usp_pipeline *pipeline, const char *na
  * for, "targets": int32, or float32 for USP_TOKENS_FLOATS, with a last axis of `values` if that is
  * over 1. With bytes from plain files and `threads` 0, the caller reads a block where it would
  * otherwise wait, so a slow disk can outlast a timeout other than 0.
- * Ownership: yours until usp_batch_release(), even after the pipeline is freed.
+ * Ownership: yours until usp_batch_release(), even after the pipeline is freed. `out` is NULL
+ *            after a failure.
  * Errors:    USP_END after the last batch. USP_ETIMEOUT and USP_ESTATE (a state is unsaved) change
  *            nothing. USP_ERECORD, USP_EDATA and USP_EIO name the file and place, come after the
  *            batches before them and repeat on later calls. A checkpoint can still be taken, unless
@@ -82,7 +83,7 @@ USP_API const usp_progress *usp_pipeline_progress(usp_pipeline *pipeline);
  * restored. */
 USP_API const usp_saver_options *usp_pipeline_layout(const usp_pipeline *pipeline);
 
-/* The vocabulary for chars and words, otherwise NULL. It lasts as long as the pipeline. */
+/* The vocabulary for chars, words and bpe, otherwise NULL. It lasts as long as the pipeline. */
 USP_API const usp_vocab *usp_pipeline_vocab(const usp_pipeline *pipeline);
 
 /* Counts the chars or words of the files, as a pipeline with these options would see them in one

@@ -102,7 +102,8 @@ USP_API void usp_saver_cancel(usp_saver *saver, const usp_error *cause);
 /* The options that the saver was made with. They last as long as it does. */
 USP_API const usp_saver_options *usp_saver_get_options(const usp_saver *saver);
 
-/* A batch owns its memory. What the calls below return lasts until the batch is released.
+/* A batch owns its memory. What the calls below return lasts until the batch is released, and
+ * releasing NULL does nothing.
  * Threads: any thread may read, save to or release a batch. Keeping one never blocks the stream. */
 USP_API void usp_batch_release(usp_batch *batch);
 

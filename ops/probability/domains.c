@@ -101,12 +101,12 @@ static void demand_grad(const usp_grad_call *call)
 
 const usp_op usp_domain_ops[] = {
     [IN_DOMAIN] = { .name = "in_domain",
-                    .flags = USP_OP_PURE | USP_OP_VIEW,
+                    .flags = USP_OP_PURE | USP_OP_VIEW | USP_OP_ANONYMOUS,
                     .shape = in_domain_shape,
                     .run = in_domain_run,
                     .grad = usp_grad_unchanged },
     [DEMAND] = { .name = "demand",
-                 .flags = USP_OP_PURE | USP_OP_VIEW,
+                 .flags = USP_OP_PURE | USP_OP_VIEW | USP_OP_ANONYMOUS,
                  .shape = demand_shape,
                  .run = demand_run,
                  .grad = demand_grad },

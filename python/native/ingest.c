@@ -1,5 +1,7 @@
 #include "python/native/native.h"
 
+#include "ingest/front_end.h"
+
 /* A take gathers the records of many small files, but not without limit. */
 enum { ENOUGH_BYTES = 16 << 20 };
 

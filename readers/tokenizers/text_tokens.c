@@ -23,8 +23,7 @@ static usp_status explain(const usp_tokenizer *tokenizer, usp_fault_kind fault, 
                         tokenizer->culprit.data, fault == USP_FAULT_UNKNOWN ? USP_UNK : USP_EOS);
     default:
         return usp_fail(err, USP_ERECORD, "'%.*s' is not %s", size, tokenizer->culprit.data,
-                        fault == USP_FAULT_NOT_INT ? "an integer that fits 32 bits"
-                                                   : "a finite decimal number");
+                        usp_number_wanted(fault));
     }
 }
 

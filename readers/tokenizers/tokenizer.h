@@ -33,6 +33,12 @@ typedef enum usp_fault_kind {
     USP_FAULT_WIDE_ID,
 } usp_fault_kind;
 
+static inline const char *usp_number_wanted(usp_fault_kind kind)
+{
+    return kind == USP_FAULT_NOT_INT ? "an integer that fits 32 bits"
+                                     : "a finite decimal number that fits float32";
+}
+
 typedef struct usp_bpe_worker usp_bpe_worker;
 
 /* One thread's tokenizer. Set the first three fields, zero the rest, and call init. */

@@ -163,10 +163,10 @@ static usp_status reserve(usp_tensor *buffer, size_t bytes, usp_error *err)
     if (buffer->data && buffer->shape[0] >= size)
         return USP_OK;
     usp_tensor_free(buffer);
-    usp_status st = usp_tensor_new(USP_UINT8, 1, &size, buffer, err);
-    if (st == USP_OK)
-        ask_for_huge_pages(buffer->data, bytes);
-    return st;
+    if (usp_tensor_new(USP_UINT8, 1, &size, buffer, NULL) != USP_OK)
+        return usp_fail(err, USP_ENOMEM, "out of memory for %zu bytes", bytes);
+    ask_for_huge_pages(buffer->data, bytes);
+    return USP_OK;
 }
 
 usp_status usp_call_scratch(const usp_call *call, size_t bytes, void **out, usp_error *err)

@@ -87,7 +87,7 @@ usp_value *usp_graph_refuse(usp_graph *graph, const char *what, const char *form
 
 usp_status usp_node_blame(const usp_node *node, usp_status status, usp_error *err)
 {
-    if (err)
+    if (err && !(node->op->flags & USP_OP_ANONYMOUS))
         usp_error_set(err, status, "%s '%s': %s", node->op->name, node->name, err->message);
     return status;
 }

@@ -92,6 +92,8 @@ enum {
     /* Output 0 is a handle to something that each execution makes anew, and that its users change.
      * usp_graph_replace() gives its copies their own. */
     USP_OP_MUTABLE = 32768,
+    /* Added behind the user's back, so its name would tell them nothing: a run's errors lack it. */
+    USP_OP_ANONYMOUS = 65536,
 };
 
 /* Any function may be NULL. Messages give only the cause: the caller adds the node.

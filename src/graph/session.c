@@ -52,7 +52,7 @@ usp_status usp_session_new(usp_graph *graph, usp_session **out, usp_error *err)
         return st;
     }
     session->graph = graph;
-    session->optimiser.which = USP_ALL_OPTIMISATIONS;
+    session->optimiser.which = USP_ALL_OPTIMIZATIONS;
     atomic_init(&session->closed, false);
     atomic_init(&session->timeout_ms, USP_FOREVER);
     pthread_mutex_init(&session->lock, NULL);
@@ -89,9 +89,9 @@ static void free_entry(void *pointer)
     free(entry);
 }
 
-usp_status usp_session_set_optimisations(usp_session *session, unsigned which, usp_error *err)
+usp_status usp_session_set_optimizations(usp_session *session, unsigned which, usp_error *err)
 {
-    if (which & ~(unsigned)USP_ALL_OPTIMISATIONS)
+    if (which & ~(unsigned)USP_ALL_OPTIMIZATIONS)
         return usp_fail(err, USP_EINVAL, "%u is not a set of optimisations", which);
     usp_status st = USP_OK;
     pthread_mutex_lock(&session->lock);

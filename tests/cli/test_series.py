@@ -88,3 +88,9 @@ def test_lines_of_one_step_do_not_vanish_without_a_word(tmp_path):
 )
 def test_a_table_from_a_spreadsheet_is_explained(tmp_path, line, advice):
     fails("batch", write(tmp_path / "f", line), *WIDE, says=["f:1: ", advice])
+
+
+def test_a_number_that_is_too_large_is_not_taken_for_a_header(tmp_path):
+    done = fails("batch", write(tmp_path / "f", "1e39\n"), "--tokens", "floats")
+    assert "f:1: '1e39' is not a finite decimal number that fits float32" in done.stderr
+    assert "header" not in done.stderr.replace(str(tmp_path), "")

@@ -55,7 +55,7 @@ static usp_value *input(const char *name, double number)
 
 static void allow(unsigned which)
 {
-    assert_ok(usp_session_set_optimisations(session, which, &test_err));
+    assert_ok(usp_session_set_optimizations(session, which, &test_err));
     probe_runs = probe_strips = longest_strip = 0;
 }
 
@@ -64,7 +64,7 @@ static void constants_are_folded_unless_they_are_fed(void **state)
     (void)state;
     usp_value *two = real(2), *y = usp_mul(input("x", 5), probe(usp_add(two, real(1)), false));
     for (unsigned on = 0; on < 2; on++) {
-        allow(on ? USP_FOLD_CONSTANTS : USP_ALL_OPTIMISATIONS - USP_FOLD_CONSTANTS);
+        allow(on ? USP_FOLD_CONSTANTS : USP_ALL_OPTIMIZATIONS - USP_FOLD_CONSTANTS);
         for (int i = 0; i < 3; i++)
             assert_value(y, "float32[]", 15);
         assert_int_equal(probe_runs, on ? 1 : 3);
@@ -79,7 +79,7 @@ static void constants_are_folded_unless_they_are_fed(void **state)
     usp_value *zero = usp_scalar(graph, USP_INT32, 0), *bad = usp_named("bad", usp_div(zero, zero));
     for (int i = 0; i < 2; i++)
         assert_fails(FETCH(bad), USP_EINVAL, "div 'bad'");
-    assert_fails(usp_session_set_optimisations(session, 16, &test_err), USP_EINVAL, "16 is not");
+    assert_fails(usp_session_set_optimizations(session, 16, &test_err), USP_EINVAL, "16 is not");
 }
 
 /* The graph is only planned, as a missing variable ends each run at its first step. */
@@ -104,7 +104,7 @@ static void equal_ops_run_once_but_effects_do_not(void **state)
     usp_value *a = probe(usp_add(x, real(1)), false), *b = probe(usp_add(x, real(1)), false);
     usp_value *c = probe(usp_add(x, real(2)), false), *sum = usp_add(usp_add(a, b), c);
     for (unsigned on = 0; on < 2; on++) {
-        allow(on ? USP_SHARE_DUPLICATES : USP_ALL_OPTIMISATIONS - USP_SHARE_DUPLICATES);
+        allow(on ? USP_SHARE_DUPLICATES : USP_ALL_OPTIMIZATIONS - USP_SHARE_DUPLICATES);
         assert_value(sum, "float32[]", 19);
         assert_int_equal(probe_runs, on ? 2 : 3);
         assert_int_equal(usp_session_optimised(session).shared, 3 * on);
@@ -129,7 +129,7 @@ static void a_chain_runs_in_strips(void **state)
     usp_value *y = usp_mul(probe(usp_add(x, bias), true), real(3));
     y = usp_reduce_mean(y, USP_ALL_AXES);
     for (unsigned on = 0; on < 2; on++) {
-        allow(on ? USP_FUSE_CHAINS : USP_ALL_OPTIMISATIONS - USP_FUSE_CHAINS);
+        allow(on ? USP_FUSE_CHAINS : USP_ALL_OPTIMIZATIONS - USP_FUSE_CHAINS);
         assert_value(y, "float32[]", 3);
         assert_int_equal(probe_runs, !on);
         assert_int_equal(probe_strips, 16 * on);
@@ -156,7 +156,7 @@ static void a_cell_and_its_gradient_are_fused(void **state)
     assert_ok(FETCH(dz, copy));
     usp_tensor plain = results[0];
     results[0] = (usp_tensor){ 0 };
-    allow(USP_ALL_OPTIMISATIONS);
+    allow(USP_ALL_OPTIMIZATIONS);
     assert_ok(FETCH(dz, copy));
     assert_memory_equal(results[0].data, plain.data, sizeof numbers);
     assert_int_equal(probe_strips, 1);
@@ -222,7 +222,7 @@ static void what_a_loop_does_not_change_runs_once_in_it(void **state)
     counting c = { input("limit", 4), .divisor = usp_cast(divisor, USP_INT32) };
     usp_while_loop(below_limit, count_up, &c, USP_LIST(real(0), real(0)), out);
     for (unsigned on = 0; on < 2; on++) {
-        allow(on ? USP_HOIST_INVARIANTS : USP_ALL_OPTIMISATIONS - USP_HOIST_INVARIANTS);
+        allow(on ? USP_HOIST_INVARIANTS : USP_ALL_OPTIMIZATIONS - USP_HOIST_INVARIANTS);
         assert_value(out[1], "float32[]", 40);
         assert_int_equal(probe_runs, on ? 4 : 16);
         assert_int_equal(usp_session_optimised(session).hoisted, 4 * on);
@@ -274,9 +274,9 @@ static void on_and_off_agree_on_random_graphs(void **state)
         graph_setup(state);
         random_graph_build(&g, seed);
         assert_ok(usp_session_new(graph, &plain, &test_err));
-        assert_ok(usp_session_set_optimisations(plain, 0, &test_err));
+        assert_ok(usp_session_set_optimizations(plain, 0, &test_err));
         assert_ok(usp_session_set_threads(session, 3, &test_err));
-        allow(seed % 3 ? USP_ALL_OPTIMISATIONS : 1 + seed / 3 % USP_ALL_OPTIMISATIONS);
+        allow(seed % 3 ? USP_ALL_OPTIMIZATIONS : 1 + seed / 3 % USP_ALL_OPTIMIZATIONS);
         assert_ok(usp_graph_to_dot(graph, &before, &test_err));
 
         assert_false(compare_runs(plain, &(usp_run){ .targets = USP_LIST(g.start) }, seed));

@@ -216,6 +216,7 @@ static void values_are_checked_only_on_request(void **state)
 #define CHECKED(family) example(family, USP_FLOAT64, SIZE_MAX, SIZE_MAX, USP_VALIDATE_ARGS)
     assert_run_fails(usp_log_prob(CHECKED(USP_GAMMA), x),
                      "Gamma: x must be at least 0, but element 2 is -2");
+    assert_ptr_equal(strstr(test_err.message, "Gamma"), test_err.message);
     assert_run_fails(usp_cdf(CHECKED(USP_BETA), x), "Beta: x must be from 0 to 1");
     assert_run_fails(usp_prob(CHECKED(USP_NORMAL), REAL(NAN)), "x must be a number, but is nan");
     assert_run_fails(usp_prob(CHECKED(USP_BERNOULLI), x), "must be 0 or 1, but element 1 is 0.5");
@@ -238,6 +239,7 @@ static void undefined_statistics_are_nan_or_refused(void **state)
         usp_distribution_of(graph, USP_STUDENT_T, params, USP_REFUSE_NAN_STATS);
     assert_value(usp_is_nan(usp_mean(lax)), "bool[3]", 0, 0, 1);
     assert_run_fails(usp_mean(strict), "StudentT: the mean must be defined, but element 2 is nan");
+    assert_ptr_equal(strstr(test_err.message, "StudentT"), test_err.message);
     assert_run_fails(usp_stddev(strict), "the standard deviation must be defined");
     assert_value(usp_mode(strict), "float64[3]", 0, 0, 0);
 }

@@ -18,6 +18,7 @@ TREE = {
     "src/core/error.h": "",
     "queues/ring.h": "",
     "pipeline/plan.h": "",
+    "pipeline/front_end.h": "",
     "cli/flags.h": "",
 }
 
@@ -39,6 +40,7 @@ def check(root, path, include):
         ("pipeline/a.c", '"queues/ring.h"'),
         ("cli/a.c", '"cli/flags.h"'),
         ("cli/a.c", "<unspool/unspool.h>"),
+        ("cli/a.c", '"pipeline/front_end.h"'),
         ("tests/queues/a.c", '"pipeline/plan.h"'),
     ],
 )
@@ -58,6 +60,7 @@ def test_allows(tmp_path, path, include):
         ("include/unspool/source.h", "<unspool/queue.h>", "readers/ may not depend on queues/"),
         ("include/unspool/queue.h", '"queues/ring.h"', "a public header includes only public"),
         ("cli/a.c", '"src/core/error.h"', "cli/ includes only public headers"),
+        ("examples/a.c", '"pipeline/front_end.h"', "examples/ includes only public headers"),
         ("examples/a.c", '"cli/flags.h"', "examples/ includes only public headers"),
         ("queues/a.c", '"../pipeline/plan.h"', "path from the root"),
         ("queues/a.c", "<queues/../pipeline/plan.h>", "path from the root"),
