@@ -3,6 +3,7 @@ python_sources = \
 	python/native/arrays.c \
 	python/native/batch.c \
 	python/native/check.c \
+	python/native/convert.c \
 	python/native/export.c \
 	python/native/gate.c \
 	python/native/ingest.c \

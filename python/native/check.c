@@ -88,17 +88,11 @@ PyObject *check_files(PyObject *module, PyObject *args)
 
     usp_options options;
     tokenizer own = { .owner = call.listener };
-    usp_options_init(&options, sizeof options);
-    options.warn = on_warning;
-    options.warn_context = &call;
-    if (custom) {
-        options.tokens = USP_TOKENS_CUSTOM;
-        options.tokenize = tokenizer_call;
-        options.tokenize_context = &own;
-    }
-    const char **paths = set_options(&options, settings) ? strings_of(files) : NULL;
+    const char **paths = read_inputs(files, settings, custom ? &own : NULL, &options);
     if (!paths)
         return NULL;
+    options.warn = on_warning;
+    options.warn_context = &call;
 
     usp_check_report *report;
     usp_error err;

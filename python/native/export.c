@@ -8,25 +8,11 @@ typedef struct export_job {
     usp_exporter *exporter;
 } export_job;
 
-static void note_warning(void *context, const char *message)
-{
-    export_job *job = context;
-    PyGILState_STATE gil = PyGILState_Ensure();
-    PyObject *text = PyBytes_FromString(message);
-    if (!text || PyList_Append(job->warnings, text) < 0)
-        PyErr_WriteUnraisable(NULL);
-    Py_XDECREF(text);
-    PyGILState_Release(gil);
-}
-
 static bool report(export_job *job)
 {
-    const usp_progress *at = usp_exporter_progress(job->exporter);
-    PyObject *result = PyObject_CallMethod(
-        job->owner, "_report", "(LLLLLLLL)i", (long long)at->steps, (long long)at->sequences,
-        (long long)at->tokens, (long long)at->skipped, (long long)at->replaced,
-        (long long)at->epoch, (long long)at->bytes_read, (long long)at->bytes_total,
-        usp_exporter_get_options(job->exporter)->token_bits);
+    PyObject *result = PyObject_CallMethod(job->owner, "_report", "Ni",
+                                           progress_tuple(usp_exporter_progress(job->exporter)),
+                                           usp_exporter_get_options(job->exporter)->token_bits);
     bool reported = result != NULL;
     Py_XDECREF(result);
     return reported;
@@ -39,10 +25,8 @@ static bool check(export_job *job, usp_status st, const usp_error *err)
     job->tokenizer.failure = NULL;
     if (failure)
         exception_raise(failure);
-    else if (st == USP_ERECORD && job->tokenizer.owner)
-        tokenizer_raise(&job->tokenizer, err);
     else if (st != USP_OK && st != USP_ETIMEOUT)
-        raise_error(err);
+        tokenizer_raise(&job->tokenizer, err);
     return !PyErr_Occurred();
 }
 
@@ -87,18 +71,12 @@ PyObject *export_files(PyObject *module, PyObject *args)
     to.save_every_ms = save_every_ms;
 
     usp_options options;
-    usp_options_init(&options, sizeof options);
-    options.warn = note_warning;
-    options.warn_context = &job;
-    if (custom) {
-        job.tokenizer.owner = job.owner;
-        options.tokens = USP_TOKENS_CUSTOM;
-        options.tokenize = tokenizer_call;
-        options.tokenize_context = &job.tokenizer;
-    }
-    const char **paths = set_options(&options, settings) ? strings_of(files) : NULL;
+    job.tokenizer.owner = custom ? job.owner : NULL;
+    const char **paths = read_inputs(files, settings, custom ? &job.tokenizer : NULL, &options);
     if (!paths)
         return NULL;
+    options.warn = append_warning;
+    options.warn_context = job.warnings;
     usp_error err;
     size_t count = (size_t)PyTuple_GET_SIZE(files);
     PyThreadState *thread = gil_release();

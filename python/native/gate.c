@@ -1,8 +1,24 @@
 #include "python/native/native.h"
 
-void gate_init(gate *gate)
+void gate_open(gate *gate, void *handle)
 {
-    *gate = (struct gate){ PTHREAD_MUTEX_INITIALIZER, PTHREAD_MUTEX_INITIALIZER, 0, 0 };
+    *gate = (struct gate){ .kind = gate->kind,
+                           .handle = handle,
+                           .generation = generation,
+                           .closed = gate->closed,
+                           .turnstile = PTHREAD_MUTEX_INITIALIZER,
+                           .lock = PTHREAD_MUTEX_INITIALIZER };
+}
+
+void gate_free_handle(gate *gate)
+{
+    void *handle = gate->handle;
+    gate->handle = NULL;
+    if (!handle || gate->generation != generation)
+        return;
+    PyThreadState *thread = gil_release();
+    gate->kind->free(handle);
+    gil_acquire(thread);
 }
 
 static bool lock_within_slice(gate *gate)
@@ -19,7 +35,7 @@ static bool lock_within_slice(gate *gate)
     return locked;
 }
 
-bool gate_enter(gate *gate)
+bool gate_lock(gate *gate)
 {
     unsigned long self = (unsigned long)pthread_self();
     if (gate->holder == self) {
@@ -40,8 +56,27 @@ bool gate_enter(gate *gate)
     return true;
 }
 
+bool gate_enter(gate *gate)
+{
+    if (!gate->closed) {
+        if (gate->generation != generation) {
+            raise_status(USP_ESTATE, gate->kind->forked);
+            return false;
+        }
+        if (!gate_lock(gate))
+            return false;
+        if (!gate->closed)
+            return true;
+        gate_leave(gate);
+    }
+    raise_status(USP_ECANCELLED, gate->kind->closed);
+    return false;
+}
+
 void gate_leave(gate *gate)
 {
+    if (gate->closed) /* while still inside, so that whoever comes next finds its files released */
+        gate_free_handle(gate);
     gate->holder = 0;
     pthread_mutex_unlock(&gate->lock);
 }

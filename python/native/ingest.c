@@ -7,22 +7,17 @@ enum { ENOUGH_BYTES = 16 << 20 };
 
 typedef struct ingest_object {
     PyObject ob_base;
-    usp_ingest *ingest; /* used only inside the gate, except to cancel it */
-    gate gate;
-    unsigned long generation;
+    gate gate;          /* of a usp_ingest */
     PyObject *warnings; /* the caller's list, which it empties */
-    bool closed;
 } ingest_object;
 
-static void note_warning(void *context, const char *message)
+static void free_ingest(void *ingest)
 {
-    PyGILState_STATE gil = PyGILState_Ensure();
-    PyObject *text = PyBytes_FromString(message);
-    if (!text || PyList_Append(context, text) < 0)
-        PyErr_WriteUnraisable(NULL);
-    Py_XDECREF(text);
-    PyGILState_Release(gil);
+    usp_ingest_free(ingest);
 }
+
+static const gate_kind kind = { "an Ingest cannot be used after a fork; make it in this process",
+                                "the job is closed", free_ingest };
 
 static PyObject *ingest_new(PyTypeObject *type, PyObject *args, PyObject *keywords)
 {
@@ -42,20 +37,20 @@ static PyObject *ingest_new(PyTypeObject *type, PyObject *args, PyObject *keywor
     own.reread = reread;
 
     usp_options text;
-    usp_options_init(&text, sizeof text);
-    text.warn = note_warning;
+    const char **paths = read_inputs(files, settings, NULL, &text);
+    text.warn = append_warning;
     text.warn_context = warnings;
-    const char **paths = set_options(&text, settings) ? strings_of(files) : NULL;
     ingest_object *self = paths ? (ingest_object *)type->tp_alloc(type, 0) : NULL;
     if (self) {
         usp_error err;
         size_t count = (size_t)PyTuple_GET_SIZE(files);
-        gate_init(&self->gate);
-        self->generation = generation;
+        usp_ingest *ingest;
         self->warnings = Py_NewRef(warnings);
         PyThreadState *thread = gil_release();
-        usp_status st = usp_ingest_open(paths, count, &text, &own, &self->ingest, &err);
+        usp_status st = usp_ingest_open(paths, count, &text, &own, &ingest, &err);
         gil_acquire(thread);
+        self->gate.kind = &kind;
+        gate_open(&self->gate, ingest);
         if (st != USP_OK) {
             Py_CLEAR(self);
             raise_error(&err);
@@ -68,34 +63,9 @@ static PyObject *ingest_new(PyTypeObject *type, PyObject *args, PyObject *keywor
 static void ingest_dealloc(PyObject *object)
 {
     ingest_object *self = (ingest_object *)object;
-    if (self->generation == generation)
-        usp_ingest_free(self->ingest);
+    gate_free_handle(&self->gate);
     Py_XDECREF(self->warnings);
     Py_TYPE(object)->tp_free(object);
-}
-
-static void leave(ingest_object *self)
-{
-    gate_leave(&self->gate);
-    if (self->closed) {
-        usp_ingest_free(self->ingest);
-        self->ingest = NULL;
-    }
-}
-
-static bool enter(ingest_object *self)
-{
-    if (self->generation != generation) {
-        raise_status(USP_ESTATE, "an Ingest cannot be used after a fork; make it in this process");
-        return false;
-    }
-    if (!gate_enter(&self->gate))
-        return false;
-    if (!self->closed)
-        return true;
-    leave(self);
-    raise_status(USP_ECANCELLED, "the job is closed");
-    return false;
 }
 
 static bool add_records(PyObject *list, const usp_ingest_chunk *chunk, size_t *bytes)
@@ -103,11 +73,8 @@ static bool add_records(PyObject *list, const usp_ingest_chunk *chunk, size_t *b
     PyObject *path = PyUnicode_DecodeFSDefault(chunk->path);
     bool ok = path != NULL;
     for (const usp_span *at = chunk->records; ok && at < chunk->records + chunk->count; at++) {
-        PyObject *key = at->number == USP_NO_NUMBER
-                            ? Py_NewRef(path)
-                            : PyUnicode_FromFormat("%U:%lu", path, (unsigned long)at->number);
-        PyObject *record =
-            key ? Py_BuildValue("Ny#", key, chunk->data + at->start, (Py_ssize_t)at->length) : NULL;
+        int64_t number = at->number == USP_NO_NUMBER ? -1 : (int64_t)at->number;
+        PyObject *record = keyed_record(path, number, chunk->data + at->start, at->length);
         ok = record && PyList_Append(list, record) == 0;
         Py_XDECREF(record);
         *bytes += at->length;
@@ -123,7 +90,7 @@ static PyObject *ingest_take(PyObject *object, PyObject *args)
     ingest_object *self = (ingest_object *)object;
     Py_ssize_t most;
     long timeout;
-    if (!PyArg_ParseTuple(args, "nl", &most, &timeout) || !enter(self))
+    if (!PyArg_ParseTuple(args, "nl", &most, &timeout) || !gate_enter(&self->gate))
         return NULL;
     PyObject *list = PyList_New(0);
     usp_error err;
@@ -133,15 +100,15 @@ static PyObject *ingest_take(PyObject *object, PyObject *args)
         usp_ingest_chunk chunk;
         Py_ssize_t count = PyList_GET_SIZE(list);
         PyThreadState *thread = gil_release();
-        st = usp_ingest_next(self->ingest, (size_t)(most - count), count ? 0 : timeout, &chunk,
+        st = usp_ingest_next(self->gate.handle, (size_t)(most - count), count ? 0 : timeout, &chunk,
                              &err);
         gil_acquire(thread);
         if (st == USP_OK && !add_records(list, &chunk, &bytes)) {
             Py_CLEAR(list);
-            self->closed = true; /* so that records that nobody got cannot be committed */
+            self->gate.closed = true; /* so that records that nobody got cannot be committed */
         }
     }
-    leave(self);
+    gate_leave(&self->gate);
     if (!list || PyList_GET_SIZE(list) || st == USP_END)
         return list;
     Py_DECREF(list);
@@ -152,13 +119,13 @@ static PyObject *ingest_commit(PyObject *object, PyObject *unused)
 {
     (void)unused;
     ingest_object *self = (ingest_object *)object;
-    if (!enter(self))
+    if (!gate_enter(&self->gate))
         return NULL;
     usp_error err;
     PyThreadState *thread = gil_release();
-    usp_status st = usp_ingest_commit(self->ingest, &err);
+    usp_status st = usp_ingest_commit(self->gate.handle, &err);
     gil_acquire(thread);
-    leave(self);
+    gate_leave(&self->gate);
     return st == USP_OK ? Py_NewRef(Py_None) : raise_error(&err);
 }
 
@@ -166,14 +133,14 @@ static PyObject *ingest_state(PyObject *object, PyObject *unused)
 {
     (void)unused;
     ingest_object *self = (ingest_object *)object;
-    if (!enter(self))
+    if (!gate_enter(&self->gate))
         return NULL;
     usp_bytes bytes;
     usp_error err;
     PyThreadState *thread = gil_release();
-    usp_status st = usp_ingest_state(self->ingest, &bytes, &err);
+    usp_status st = usp_ingest_state(self->gate.handle, &bytes, &err);
     gil_acquire(thread);
-    leave(self);
+    gate_leave(&self->gate);
     return bytes_or_error(st, &bytes, &err);
 }
 
@@ -181,10 +148,10 @@ static PyObject *ingest_totals(PyObject *object, PyObject *unused)
 {
     (void)unused;
     ingest_object *self = (ingest_object *)object;
-    if (!enter(self))
+    if (!gate_enter(&self->gate))
         return NULL;
-    usp_ingest_totals t = *usp_ingest_progress(self->ingest);
-    leave(self);
+    usp_ingest_totals t = *usp_ingest_progress(self->gate.handle);
+    gate_leave(&self->gate);
     return Py_BuildValue("lllllll", t.records, t.skipped, t.replaced, t.amended, t.held,
                          t.bytes_read, t.bytes_total);
 }
@@ -193,13 +160,14 @@ static PyObject *ingest_close(PyObject *object, PyObject *unused)
 {
     (void)unused;
     ingest_object *self = (ingest_object *)object;
-    if (self->generation != generation || !self->ingest)
+    if (self->gate.generation != generation)
         Py_RETURN_NONE;
-    self->closed = true;
-    usp_ingest_cancel(self->ingest);
-    if (!gate_enter(&self->gate))
+    self->gate.closed = true;
+    if (self->gate.handle)
+        usp_ingest_cancel(self->gate.handle);
+    if (!gate_lock(&self->gate))
         return NULL;
-    leave(self);
+    gate_leave(&self->gate);
     Py_RETURN_NONE;
 }
 

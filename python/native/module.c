@@ -57,30 +57,6 @@ PyObject *raise_error(const usp_error *err)
     return raise_status(err->status, err->message);
 }
 
-PyObject *bytes_or_error(usp_status st, usp_bytes *bytes, const usp_error *err)
-{
-    if (st != USP_OK)
-        return raise_error(err);
-    PyObject *result = PyBytes_FromStringAndSize(bytes->data, (Py_ssize_t)bytes->size);
-    usp_bytes_free(bytes);
-    return result;
-}
-
-const char **strings_of(PyObject *tuple)
-{
-    Py_ssize_t count = PyTuple_GET_SIZE(tuple);
-    char **strings = PyMem_Calloc((size_t)count + 1, sizeof *strings);
-    if (!strings)
-        PyErr_NoMemory();
-    for (Py_ssize_t i = 0; strings && i < count; i++) {
-        if (PyBytes_AsStringAndSize(PyTuple_GET_ITEM(tuple, i), &strings[i], NULL) < 0) {
-            PyMem_Free(strings);
-            return NULL;
-        }
-    }
-    return (const char **)strings;
-}
-
 static PyObject *option_table(PyObject *module, PyObject *unused)
 {
     (void)module, (void)unused;

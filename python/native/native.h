@@ -36,8 +36,13 @@ PyObject *bytes_or_error(usp_status st, usp_bytes *bytes, const usp_error *err);
 /* The strings in a tuple of bytes, which must outlive them. Yours until PyMem_Free(). */
 const char **strings_of(PyObject *tuple);
 
-/* `settings` is name, value, name, value... and must outlive the options. */
-bool set_options(usp_options *options, PyObject *settings);
+/* A usp_options `warn` that takes the GIL itself, and appends bytes to the list `context`. */
+void append_warning(void *context, const char *message);
+
+/* ("name:number", bytes), with the name alone for a negative number. */
+PyObject *keyed_record(PyObject *name, int64_t number, const char *data, size_t size);
+
+PyObject *progress_tuple(const usp_progress *progress);
 
 /* Counts forks. A child has none of the threads of an object from an earlier generation, and its
  * locks may be held, so it neither uses nor frees one. */
@@ -54,15 +59,30 @@ PyObject *array_view(PyObject *owner, usp_dtype dtype, int rank, const int64_t *
 /* Describes a C-contiguous array, without copying it. */
 bool tensor_of(PyObject *array, usp_tensor *out);
 
-/* Lets threads use one object in turn, without holding the GIL while they wait. */
+typedef struct gate_kind {
+    const char *forked, *closed; /* why it cannot be entered */
+    void (*free)(void *handle);
+} gate_kind;
+
+/* Lets threads use one object of the library in turn, without holding the GIL while they wait. */
 typedef struct gate {
+    const gate_kind *kind;
+    void *handle; /* used only inside, except to cancel it */
+    unsigned long generation;
+    bool closed;                     /* whoever leaves next frees the handle */
     pthread_mutex_t turnstile, lock; /* the first keeps a thread that leaves from pushing back in */
     unsigned long holder;            /* or 0 */
     int waiting;
 } gate;
 
-void gate_init(gate *gate);
-bool gate_enter(gate *gate); /* fails for a signal, or if this thread is inside already */
+/* Takes the handle, and forgets any that came through a fork. */
+void gate_open(gate *gate, void *handle);
+void gate_free_handle(gate *gate);
+
+/* Both fail for a signal, or if this thread is inside already. The second also fails after a fork
+ * or a close. */
+bool gate_lock(gate *gate);
+bool gate_enter(gate *gate);
 void gate_leave(gate *gate);
 
 /* The context of tokenizer_call(), which is a usp_tokenize_texts and takes the GIL itself. */
@@ -74,8 +94,13 @@ typedef struct tokenizer {
 
 usp_status tokenizer_call(void *context, const usp_string *texts, size_t count, const int32_t **ids,
                           const size_t **lengths, usp_error *err);
-/* Raises a bad record, with the tokenizer's exception as its cause. */
+/* Raises `err`, and if it is a bad record, with the tokenizer's exception as its cause. */
 PyObject *tokenizer_raise(const tokenizer *self, const usp_error *err);
+
+/* Fills `options` from `settings`, which is name, value, name, value... and must outlive them. They
+ * get `custom` as their tokenizer unless that is NULL. Returns strings_of(files). */
+const char **read_inputs(PyObject *files, PyObject *settings, tokenizer *custom,
+                         usp_options *options);
 
 PyObject *check_files(PyObject *module, PyObject *args);
 PyObject *export_files(PyObject *module, PyObject *args);

@@ -5,38 +5,47 @@ enum { SMALL_BATCH = 1 << 16 };
 
 typedef struct pipeline_object {
     PyObject ob_base;
-    usp_pipeline *pipeline; /* used only inside the gate, except to cancel it */
-    gate gate;
+    gate gate; /* of a usp_pipeline */
     tokenizer tokenizer;
-    unsigned long generation;
     PyObject *batch_class, *layout;
-    PyObject *warnings;   /* a list of those not yet issued, or NULL */
+    PyObject *warnings;   /* a list of those not yet issued */
     PyObject *postponed;  /* a warning that became an exception after the stream had moved */
     long long steps_left; /* negative for no limit */
     bool wide, small;
     bool begun; /* this process may take batches; otherwise _begin() decides */
-    bool ended, closed;
+    bool ended;
 } pipeline_object;
 
-static void note_warning(void *context, const char *message)
+static void free_pipeline(void *pipeline)
 {
-    pipeline_object *self = context;
-    PyGILState_STATE gil = PyGILState_Ensure();
-    PyObject *text = PyBytes_FromString(message);
-    if (text && !self->warnings)
-        self->warnings = PyList_New(0);
-    if (!text || !self->warnings || PyList_Append(self->warnings, text) < 0)
-        PyErr_WriteUnraisable(NULL);
-    Py_XDECREF(text);
-    PyGILState_Release(gil);
+    usp_pipeline_free(pipeline);
+}
+
+static const gate_kind kind = { "the pipeline is not open in this process",
+                                "the pipeline is closed", free_pipeline };
+
+static PyObject *pipeline_new(PyTypeObject *type, PyObject *args, PyObject *keywords)
+{
+    pipeline_object *self = (pipeline_object *)PyType_GenericNew(type, args, keywords);
+    if (!self)
+        return NULL;
+    self->gate.kind = &kind;
+    self->warnings = PyList_New(0);
+    if (!self->warnings)
+        Py_CLEAR(self);
+    return (PyObject *)self;
 }
 
 static bool issue_warnings(pipeline_object *self)
 {
-    PyObject *warnings = self->warnings;
-    if (!warnings)
+    Py_ssize_t count = PyList_GET_SIZE(self->warnings);
+    if (!count)
         return true;
-    self->warnings = NULL;
+    PyObject *warnings = PyList_GetSlice(self->warnings, 0, count);
+    if (!warnings || PyList_SetSlice(self->warnings, 0, count, NULL) < 0) {
+        Py_XDECREF(warnings);
+        return false;
+    }
     PyObject *errors = PyImport_ImportModule("unspool._errors");
     PyObject *result = errors ? PyObject_CallMethod(errors, "warn", "O", warnings) : NULL;
     bool issued = result != NULL;
@@ -46,57 +55,21 @@ static bool issue_warnings(pipeline_object *self)
     return issued;
 }
 
-static void free_pipeline(pipeline_object *self)
-{
-    usp_pipeline *pipeline = self->pipeline;
-    self->pipeline = NULL;
-    if (!pipeline || self->generation != generation)
-        return;
-    PyThreadState *thread = gil_release();
-    usp_pipeline_free(pipeline);
-    gil_acquire(thread);
-}
-
-static void leave(pipeline_object *self)
-{
-    gate_leave(&self->gate);
-    if (self->closed)
-        free_pipeline(self);
-}
-
-static bool enter(pipeline_object *self)
-{
-    if (!self->closed && self->generation != generation) {
-        raise_status(USP_ESTATE, "the pipeline is not open in this process");
-        return false;
-    }
-    if (!self->closed) {
-        if (!gate_enter(&self->gate))
-            return false;
-        if (!self->closed)
-            return true;
-        leave(self);
-    }
-    raise_status(USP_ECANCELLED, "the pipeline is closed");
-    return false;
-}
-
 /* Leaves the gate after a call that returned `st`. Returns None, or raises. */
 static PyObject *finish(pipeline_object *self, usp_status st, const usp_error *err)
 {
     PyObject *failure = self->tokenizer.failure;
     self->tokenizer.failure = NULL;
-    leave(self);
+    gate_leave(&self->gate);
     if (failure)
         return exception_raise(failure);
     if (!issue_warnings(self))
         return NULL;
     if (st == USP_OK)
         Py_RETURN_NONE;
-    if (st == USP_ECANCELLED && self->closed)
-        return raise_status(st, "the pipeline is closed");
-    return st == USP_ERECORD && self->tokenizer.owner ? tokenizer_raise(&self->tokenizer, err)
-                                                      : raise_error(err);
+    if (st == USP_ECANCELLED && self->gate.closed)
+        return raise_status(st, kind.closed);
+    return tokenizer_raise(&self->tokenizer, err);
 }
 
 /* As finish(), after a call that moved the stream: raising would hide that from the caller. */
@@ -104,23 +77,10 @@ static PyObject *finish_move(pipeline_object *self, usp_status st, const usp_err
 {
     if (st != USP_OK)
         return finish(self, st, err);
-    leave(self);
+    gate_leave(&self->gate);
     if (!issue_warnings(self))
         Py_XSETREF(self->postponed, exception_take());
     Py_RETURN_NONE;
-}
-
-bool set_options(usp_options *options, PyObject *settings)
-{
-    const char **strings = strings_of(settings);
-    usp_error err;
-    bool set = strings != NULL;
-    for (const char **at = strings; set && at[0] && at[1]; at += 2)
-        set = usp_options_set(options, at[0], at[1], &err) == USP_OK;
-    if (strings && !set)
-        raise_error(&err);
-    PyMem_Free((void *)strings);
-    return set;
 }
 
 static bool add_states(usp_pipeline *pipeline, PyObject *states)
@@ -150,22 +110,16 @@ static PyObject *pipeline_open(PyObject *object, PyObject *args)
                           &PyTuple_Type, &states, &batch_class, &layout, &wide, &custom) ||
         !batch_check_type(batch_class))
         return NULL;
-    if (self->generation == generation)
+    if (self->gate.generation == generation)
         return raise_status(USP_ESTATE, "the pipeline was opened already");
 
     usp_options options;
-    usp_options_init(&options, sizeof options);
-    options.warn = note_warning;
-    options.warn_context = self;
-    if (custom) {
-        self->tokenizer.owner = object;
-        options.tokens = USP_TOKENS_CUSTOM;
-        options.tokenize = tokenizer_call;
-        options.tokenize_context = &self->tokenizer;
-    }
-    const char **paths = set_options(&options, settings) ? strings_of(files) : NULL;
+    self->tokenizer.owner = custom ? object : NULL;
+    const char **paths = read_inputs(files, settings, custom ? &self->tokenizer : NULL, &options);
     if (!paths)
         return NULL;
+    options.warn = append_warning;
+    options.warn_context = self->warnings;
     usp_pipeline *pipeline;
     usp_error err;
     size_t count = (size_t)PyTuple_GET_SIZE(files);
@@ -181,9 +135,7 @@ static PyObject *pipeline_open(PyObject *object, PyObject *args)
     }
 
     const usp_saver_options *shape = usp_pipeline_layout(pipeline);
-    gate_init(&self->gate);
-    self->pipeline = pipeline;
-    self->generation = generation;
+    gate_open(&self->gate, pipeline);
     self->small = shape->batch_size * shape->num_unroll <= SMALL_BATCH && !shape->state_count;
     self->wide = wide && shape->sequences[0].dtype == USP_INT32;
     self->begun = self->ended = false;
@@ -197,10 +149,10 @@ static usp_status try_next(pipeline_object *self, usp_batch **out, usp_error *er
 {
     if (!self->steps_left)
         return USP_END;
-    usp_status st = self->small ? usp_pipeline_next(self->pipeline, 0, out, err) : USP_ETIMEOUT;
+    usp_status st = self->small ? usp_pipeline_next(self->gate.handle, 0, out, err) : USP_ETIMEOUT;
     if (st == USP_ETIMEOUT) {
         PyThreadState *thread = gil_release();
-        st = usp_pipeline_next(self->pipeline, SLICE_MS, out, err);
+        st = usp_pipeline_next(self->gate.handle, SLICE_MS, out, err);
         gil_acquire(thread);
     }
     if (st == USP_OK && self->steps_left > 0)
@@ -210,7 +162,7 @@ static usp_status try_next(pipeline_object *self, usp_batch **out, usp_error *er
 
 static bool begin(pipeline_object *self)
 {
-    if (self->closed || (self->begun && self->generation == generation))
+    if (self->gate.closed || (self->begun && self->gate.generation == generation))
         return true;
     PyObject *result = PyObject_CallMethod((PyObject *)self, "_begin", NULL);
     Py_XDECREF(result);
@@ -221,7 +173,7 @@ static bool begin(pipeline_object *self)
 static bool fill(pipeline_object *self, batch_object *batch)
 {
     for (;;) {
-        if (!enter(self))
+        if (!gate_enter(&self->gate))
             return false;
         usp_error err;
         usp_status st = self->begun ? try_next(self, &batch->batch, &err) : USP_ETIMEOUT;
@@ -249,7 +201,7 @@ static PyObject *pipeline_next(PyObject *object)
     if (PyErr_CheckSignals() < 0 || !begin(self))
         return NULL;
     if (!self->batch_class)
-        return raise_status(USP_ECANCELLED, "the pipeline is closed");
+        return raise_status(USP_ECANCELLED, kind.closed);
     batch_object *batch = batch_new(self->batch_class, self->layout, self->wide);
     if (batch && !fill(self, batch))
         Py_CLEAR(batch);
@@ -260,14 +212,14 @@ static PyObject *pipeline_checkpoint(PyObject *object, PyObject *unused)
 {
     (void)unused;
     pipeline_object *self = (pipeline_object *)object;
-    if (!enter(self))
+    if (!gate_enter(&self->gate))
         return NULL;
     usp_bytes bytes;
     usp_error err;
     PyThreadState *thread = gil_release();
-    usp_status st = usp_pipeline_checkpoint(self->pipeline, &bytes, &err);
+    usp_status st = usp_pipeline_checkpoint(self->gate.handle, &bytes, &err);
     gil_acquire(thread);
-    long long steps = usp_pipeline_progress(self->pipeline)->steps;
+    long long steps = usp_pipeline_progress(self->gate.handle)->steps;
     PyObject *result = finish(self, st, &err);
     if (result)
         Py_SETREF(result, Py_BuildValue("Ly#", steps, bytes.data, (Py_ssize_t)bytes.size));
@@ -279,11 +231,11 @@ static PyObject *with_path(pipeline_object *self, PyObject *args,
                            usp_status (*call)(usp_pipeline *, const char *, usp_error *))
 {
     const char *path;
-    if (!PyArg_ParseTuple(args, "y", &path) || !enter(self))
+    if (!PyArg_ParseTuple(args, "y", &path) || !gate_enter(&self->gate))
         return NULL;
     usp_error err;
     PyThreadState *thread = gil_release();
-    usp_status st = call(self->pipeline, path, &err);
+    usp_status st = call(self->gate.handle, path, &err);
     gil_acquire(thread);
     return (call == usp_pipeline_load ? finish_move : finish)(self, st, &err);
 }
@@ -303,11 +255,11 @@ static PyObject *pipeline_restore(PyObject *object, PyObject *args)
     pipeline_object *self = (pipeline_object *)object;
     const char *data;
     Py_ssize_t size;
-    if (!PyArg_ParseTuple(args, "y#", &data, &size) || !enter(self))
+    if (!PyArg_ParseTuple(args, "y#", &data, &size) || !gate_enter(&self->gate))
         return NULL;
     usp_error err;
     PyThreadState *thread = gil_release();
-    usp_status st = usp_pipeline_restore(self->pipeline, data, (size_t)size, &err);
+    usp_status st = usp_pipeline_restore(self->gate.handle, data, (size_t)size, &err);
     gil_acquire(thread);
     return finish_move(self, st, &err);
 }
@@ -316,22 +268,21 @@ static PyObject *pipeline_progress(PyObject *object, PyObject *unused)
 {
     (void)unused;
     pipeline_object *self = (pipeline_object *)object;
-    if (!enter(self))
+    if (!gate_enter(&self->gate))
         return NULL;
-    const usp_progress p = *usp_pipeline_progress(self->pipeline);
-    leave(self);
-    return Py_BuildValue("llllllll", p.steps, p.sequences, p.tokens, p.skipped, p.replaced, p.epoch,
-                         p.bytes_read, p.bytes_total);
+    const usp_progress p = *usp_pipeline_progress(self->gate.handle);
+    gate_leave(&self->gate);
+    return progress_tuple(&p);
 }
 
 static PyObject *pipeline_shape(PyObject *object, PyObject *unused)
 {
     (void)unused;
     pipeline_object *self = (pipeline_object *)object;
-    if (!enter(self))
+    if (!gate_enter(&self->gate))
         return NULL;
-    const usp_options o = *usp_pipeline_get_options(self->pipeline);
-    leave(self);
+    const usp_options o = *usp_pipeline_get_options(self->gate.handle);
+    gate_leave(&self->gate);
     return Py_BuildValue("llllll", o.batch_size, o.batch_size / o.world, o.unroll, o.shards, o.rank,
                          o.world);
 }
@@ -340,10 +291,10 @@ static PyObject *pipeline_vocabulary(PyObject *object, PyObject *unused)
 {
     (void)unused;
     pipeline_object *self = (pipeline_object *)object;
-    if (!enter(self))
+    if (!gate_enter(&self->gate))
         return NULL;
-    const usp_vocab *vocab = usp_pipeline_vocab(self->pipeline);
-    bool bytes = usp_pipeline_get_options(self->pipeline)->tokens == USP_TOKENS_BPE;
+    const usp_vocab *vocab = usp_pipeline_vocab(self->gate.handle);
+    bool bytes = usp_pipeline_get_options(self->gate.handle)->tokens == USP_TOKENS_BPE;
     PyObject *list = vocab ? PyList_New(usp_vocab_size(vocab)) : Py_NewRef(Py_None);
     for (int32_t id = 0; list && vocab && id < usp_vocab_size(vocab); id++) {
         usp_string token = usp_vocab_token(vocab, id);
@@ -354,7 +305,7 @@ static PyObject *pipeline_vocabulary(PyObject *object, PyObject *unused)
         else
             Py_CLEAR(list);
     }
-    leave(self);
+    gate_leave(&self->gate);
     return list;
 }
 
@@ -363,18 +314,18 @@ static PyObject *pipeline_close(PyObject *object, PyObject *unused)
 {
     (void)unused;
     pipeline_object *self = (pipeline_object *)object;
-    self->closed = true;
-    if (self->generation != generation || !self->gate.holder)
-        free_pipeline(self);
-    else if (self->pipeline)
-        usp_pipeline_cancel(self->pipeline);
+    self->gate.closed = true;
+    if (self->gate.generation != generation || !self->gate.holder)
+        gate_free_handle(&self->gate);
+    else if (self->gate.handle)
+        usp_pipeline_cancel(self->gate.handle);
     Py_RETURN_NONE;
 }
 
 static void pipeline_dealloc(PyObject *object)
 {
     pipeline_object *self = (pipeline_object *)object;
-    free_pipeline(self);
+    gate_free_handle(&self->gate);
     Py_XDECREF(self->batch_class);
     Py_XDECREF(self->layout);
     Py_XDECREF(self->warnings);
@@ -401,7 +352,7 @@ static PyMemberDef members[] = {
     { "_begun", T_BOOL, offsetof(pipeline_object, begun), 0, NULL },
     { "_ended", T_BOOL, offsetof(pipeline_object, ended), 0, NULL },
     { "_steps_left", T_LONGLONG, offsetof(pipeline_object, steps_left), 0, NULL },
-    { "closed", T_BOOL, offsetof(pipeline_object, closed), READONLY,
+    { "closed", T_BOOL, offsetof(pipeline_object, gate.closed), READONLY,
       "Whether close() was called." },
     { 0 },
 };
@@ -411,7 +362,7 @@ PyTypeObject pipeline_type = {
     .tp_name = "unspool._native.Pipeline",
     .tp_basicsize = sizeof(pipeline_object),
     .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE,
-    .tp_new = PyType_GenericNew,
+    .tp_new = pipeline_new,
     .tp_dealloc = pipeline_dealloc,
     .tp_iternext = pipeline_next,
     .tp_methods = methods,

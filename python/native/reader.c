@@ -70,11 +70,8 @@ static PyObject *records_of(const usp_record_list *list)
     PyObject *name = PyUnicode_DecodeFSDefault(list->name);
     PyObject *records = name ? PyList_New((Py_ssize_t)list->count) : NULL;
     for (size_t i = 0; records && i < list->count; i++) {
-        int64_t place = usp_record_list_place(list, i);
-        PyObject *key = place < 0 ? Py_NewRef(name) : PyUnicode_FromFormat("%U:%ld", name, place);
-        PyObject *record =
-            key ? Py_BuildValue("Ny#", key, list->values[i].data, (Py_ssize_t)list->values[i].size)
-                : NULL;
+        PyObject *record = keyed_record(name, usp_record_list_place(list, i), list->values[i].data,
+                                        list->values[i].size);
         if (record)
             PyList_SET_ITEM(records, (Py_ssize_t)i, record);
         else

@@ -51,6 +51,8 @@ usp_status tokenizer_call(void *context, const usp_string *texts, size_t count, 
 PyObject *tokenizer_raise(const tokenizer *self, const usp_error *err)
 {
     raise_error(err);
+    if (err->status != USP_ERECORD || !self->owner)
+        return NULL;
     PyObject *exception = exception_take();
     PyObject *helper = PyObject_GetAttrString(self->owner, "_tokenizer");
     PyObject *cause = helper ? PyObject_CallMethod(helper, "cause_of", "s", err->message) : NULL;

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import operator
 import os
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
@@ -11,7 +10,6 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 import numpy as np
 
 from unspool import _errors, _native, _options
-from unspool._errors import ArgumentError
 from unspool._options import Path
 from unspool._tokenizer import Tokenizer
 
@@ -151,14 +149,13 @@ def check(
     on_problem: gets every problem as it is found; an exception from it ends the check
     max_problems: how many the report keeps; all are counted [1000]
     """
-    if not 0 <= operator.index(max_problems) < 1 << 63:
-        raise ArgumentError(f"max_problems takes a whole number, 0 or more, not {max_problems}")
+    max_problems = _options.whole("max_problems", max_problems)
     listener = _Listener(max_problems, on_problem, tokenizer)
     totals, figures, longest_at, bins, batch_size, costs = _native.check_files(
         _options.path_list(files),
         _options.settings(options, "check"),
         reader,
-        np.array([operator.index(unroll) for unroll in unrolls], np.int64),
+        np.array([_options.whole("unrolls", unroll, 1) for unroll in unrolls], np.int64),
         0 if on_problem else max(max_problems, 1),
         listener,
         tokenizer is not None,

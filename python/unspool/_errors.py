@@ -60,6 +60,11 @@ class InputWarning(UserWarning):
     """The input, or the way it is read, is probably not what was meant."""
 
 
+# So that a traceback gives the name to catch.
+for _class in list(globals().values()):
+    if isinstance(_class, type) and _class.__module__ == __name__:
+        _class.__module__ = "unspool"
+
 _CLASSES: dict[int, type[Error]] = {
     _native.USP_ETIMEOUT: Timeout,
     _native.USP_ECANCELLED: ClosedError,
@@ -74,8 +79,9 @@ _CLASSES: dict[int, type[Error]] = {
 
 
 def _text(message: bytes) -> str:
-    """The message, with the command's flags spelled as keywords."""
+    """The message, with the command's flags and C's names spelled as keywords."""
     names = "|".join([*(row[0] for row in _native.option_table()), "hold-back", "reader", "reread"])
+    message = message.replace(b" and num_unroll ", b" and unroll ")
     return re.sub(
         rf"(?<![^ (])--({names})(?![\w-]|\.\w)",
         lambda flag: flag[1].replace("-", "_"),

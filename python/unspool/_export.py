@@ -15,7 +15,6 @@ from unspool._pipeline import Progress
 from unspool._tokenizer import Tokenizer
 
 _ARRANGE_BATCHES = ("batch_size", "unroll", "targets", "pack", "steps")
-_NEVER = 1e12
 
 
 class Encoded(NamedTuple):
@@ -53,16 +52,14 @@ class _Job:
         output: Path,
         options: dict[str, Any],
         *,
-        state: Path | None,
+        state_file: Path | None,
         save_every: float,
         steps: int | None = None,
         bits: int | None = None,
     ) -> None:
         """`bits` is None for arrays of batches."""
-        if not save_every >= 0:
-            raise ArgumentError(f"save_every takes seconds, 0 or more, not {save_every!r}")
-        if state is not None and not os.fsencode(state):
-            raise ArgumentError("state needs a file")
+        if state_file is not None and not os.fsencode(state_file):
+            raise ArgumentError("state_file needs a file")
         try:
             _native.export_files(
                 self,
@@ -73,9 +70,9 @@ class _Job:
                 bits is not None,
                 bits or 0,
                 os.fsencode(output),
-                b"" if state is None else os.fsencode(state),
+                b"" if state_file is None else os.fsencode(state_file),
                 -1 if steps is None else steps,
-                int(1000 * min(save_every, _NEVER)),
+                int(1000 * _options.seconds("save_every", save_every)),
             )
         finally:
             self._warn()
@@ -85,7 +82,7 @@ def export_batches(
     files: Path | Iterable[Path],
     output: Path,
     *,
-    state: Path | None = None,
+    state_file: Path | None = None,
     steps: int | None = None,
     tokenizer: Any = None,
     save_every: float = 2.0,
@@ -94,7 +91,7 @@ def export_batches(
 ) -> Progress:
     """Writes the batches of a Pipeline into the directory `output`, one .npy file per field.
 
-    state: a file to resume from and save to; the same call then completes a job that was stopped
+    state_file: to resume from and save to; the same call then completes a job that was stopped
     save_every: the seconds between two saves
     progress: called with the totals several times a second; what it raises stops the job
 
@@ -102,7 +99,7 @@ def export_batches(
     """
     job = _Job(tokenizer, progress)
     limit = _options.step_limit(steps)
-    job.run(files, output, options, state=state, save_every=save_every, steps=limit)
+    job.run(files, output, options, state_file=state_file, save_every=save_every, steps=limit)
     return job.totals
 
 
@@ -111,7 +108,7 @@ def encode(
     output: Path,
     *,
     dtype: object = None,
-    state: Path | None = None,
+    state_file: Path | None = None,
     tokenizer: Any = None,
     save_every: float = 2.0,
     progress: Callable[[Progress], object] | None = None,
@@ -126,12 +123,9 @@ def encode(
     for keyword in _ARRANGE_BATCHES:
         if keyword in options:
             raise TypeError(f"encode() makes no batches, so it takes no {keyword!r}")
-    name = getattr(dtype, "__name__", str(dtype)).removeprefix("torch.")
-    if dtype is not None and name not in ("uint16", "uint32"):
-        raise ArgumentError(f"dtype takes uint16 or uint32, not {dtype!r}")
     job = _Job(tokenizer, progress)
-    bits = 0 if dtype is None else int(name.removeprefix("uint"))
-    job.run(files, output, options, state=state, save_every=save_every, bits=bits)
+    bits = 0 if dtype is None else 8 * _options.dtype_among(dtype, ("uint16", "uint32")).itemsize
+    job.run(files, output, options, state_file=state_file, save_every=save_every, bits=bits)
     totals = job.totals
     kind = np.dtype(f"uint{job.bits}")
     return Encoded(kind, totals.tokens, totals.sequences, totals.skipped, totals.replaced)

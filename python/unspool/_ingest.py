@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import math
-import operator
 import os
-import sys
 import time
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
@@ -67,7 +65,7 @@ class Ingest:
                 raise TypeError(f"Ingest() got an unexpected keyword argument {keyword!r}")
         if not isinstance(state, bytes | bytearray | memoryview | None):
             raise TypeError("state takes what state() gave; name a file with state_file")
-        self._chunk_size = _count(chunk_size, "chunk_size")
+        self._chunk_size = _options.whole("chunk_size", chunk_size, 1, None)
         self._warnings: list[bytes] = []
         self._postponed: Warning | None = None
         self._job = _native.Ingest(
@@ -98,10 +96,10 @@ class Ingest:
     ) -> list[tuple[str, bytes]]:
         """The records that are there, up to `most` or chunk_size, and to about 16 MB. It waits for
         the first only, and is empty only at the end. A Timeout loses nothing."""
-        most = self._chunk_size if most is None else _count(most, "take")
-        if timeout is not None and not timeout >= 0:
-            raise ArgumentError(f"timeout takes seconds, 0 or more, not {timeout}")
-        deadline = time.monotonic() + (math.inf if timeout is None else timeout)
+        most = self._chunk_size if most is None else _options.whole("most", most, 1, None)
+        deadline = time.monotonic() + (
+            math.inf if timeout is None else _options.seconds("timeout", timeout)
+        )
         while True:
             postponed, self._postponed = self._postponed, None
             if postponed:
@@ -146,9 +144,3 @@ class Ingest:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
-
-
-def _count(value: int, name: str) -> int:
-    if operator.index(value) < 1:
-        raise ArgumentError(f"{name} takes 1 or more, not {value}")
-    return min(operator.index(value), sys.maxsize)

@@ -1,11 +1,15 @@
-"""Turns keywords into the text that the library's table of options parses."""
+"""Checks arguments, and turns keywords into the text that the library's table of options parses."""
 
 from __future__ import annotations
 
+import contextlib
 import operator
 import os
+import sys
 from collections.abc import Iterable, Mapping
 from typing import Any, TypeAlias
+
+import numpy as np
 
 from unspool import _native
 from unspool._errors import ArgumentError
@@ -38,14 +42,38 @@ def _text(keyword: str, value: Any) -> bytes:
     return b"%d" % operator.index(value)
 
 
+def whole(name: str, value: Any, least: int = 0, bits: int | None = 64) -> int:
+    """An int that the library can be given in so many bits. With None, more counts as the most."""
+    if isinstance(value, bool) or not hasattr(value, "__index__"):
+        raise TypeError(f"{name} takes an int, not {value!r}")
+    number = operator.index(value)
+    if number < least:
+        raise ArgumentError(f"{name} takes a whole number, {least} or more, not {number}")
+    if bits and number >> bits - 1 > 0:
+        raise ArgumentError(f"{name} is too large: {number}")
+    return min(number, sys.maxsize)
+
+
 def step_limit(steps: Any) -> int | None:
-    if steps is None:
-        return None
-    if isinstance(steps, bool) or not hasattr(steps, "__index__"):
-        raise TypeError(f"steps takes an int, not {steps!r}")
-    if not 0 <= steps < 1 << 63:
-        raise ArgumentError(f"steps takes a whole number from 0 to {(1 << 63) - 1}, not {steps}")
-    return operator.index(steps)
+    return None if steps is None else whole("steps", steps)
+
+
+def seconds(name: str, value: Any) -> float:
+    """A time from 0, of which any past 30,000 years counts as that."""
+    if not hasattr(value, "__float__"):
+        raise TypeError(f"{name} takes seconds, not {value!r}")
+    if not value >= 0:
+        raise ArgumentError(f"{name} takes seconds, 0 or more, not {value}")
+    return float(min(value, 1e12))
+
+
+def dtype_among(dtype: Any, allowed: tuple[str, ...]) -> np.dtype[Any]:
+    """Takes any of NumPy's spellings, and PyTorch's and JAX's dtypes."""
+    for spelling in (dtype, str(dtype).removeprefix("torch.")):
+        with contextlib.suppress(TypeError, ValueError, SyntaxError):
+            if (known := np.dtype(spelling)).isnative and known.name in allowed:
+                return np.dtype(known.name)
+    raise ArgumentError(f"dtype takes {' or '.join(allowed)} for these tokens, not {dtype!r}")
 
 
 def settings(options: Mapping[str, Any], caller: str = "Pipeline") -> tuple[bytes, ...]:
@@ -59,6 +87,8 @@ def settings(options: Mapping[str, Any], caller: str = "Pipeline") -> tuple[byte
             hint = f"; did you mean {close[0]!r}?" if close else ""
             if keyword in ("state", "resume_from") and caller == "Pipeline":
                 hint = "; call load() and save()"
+            elif keyword == "state" and caller != "check":
+                hint = "; did you mean 'state_file'?"
             raise TypeError(f"{caller}() got an unexpected keyword argument {keyword!r}{hint}")
         if value is not None:
             result += TABLE[keyword][0].encode(), _text(keyword, value)

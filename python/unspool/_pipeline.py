@@ -14,7 +14,7 @@ import numpy as np
 from unspool import _errors, _native, _options
 from unspool._batch import Batch, assemble
 from unspool._claim import Claim, loader_workers, spawning
-from unspool._errors import ArgumentError, StateError
+from unspool._errors import StateError
 from unspool._fields import Array, Layout, stored
 from unspool._options import Path
 from unspool._states import checkpoint_in
@@ -56,12 +56,7 @@ class _Recipe(NamedTuple):
 
 def _token_dtype(dtype: object, floats: bool) -> np.dtype[Any]:
     allowed = ("float32",) if floats else ("int32", "int64")
-    # By name, so that NumPy's, PyTorch's and JAX's all work.
-    name = allowed[0] if dtype is None else getattr(dtype, "__name__", str(dtype))
-    name = name.removeprefix("torch.")
-    if name not in allowed:
-        raise ArgumentError(f"dtype takes {' or '.join(allowed)} for these tokens, not {dtype!r}")
-    return np.dtype(name)
+    return _options.dtype_among(allowed[0] if dtype is None else dtype, allowed)
 
 
 def _process_group_size() -> int:

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import collections
 import os
-import sys
 import threading
 from collections.abc import Iterable, Mapping
 from typing import Any, TypeAlias, TypeVar
 
 from unspool import _native
 from unspool._errors import ArgumentError, ClosedError, DataError, StateError, from_status
-from unspool._options import Path, path_list
+from unspool._options import Path, path_list, whole
 
 Record: TypeAlias = "tuple[str, bytes]"
 _Self = TypeVar("_Self", bound="_Reader")
@@ -83,14 +82,17 @@ class _Reader:
         kind: int,
         compression: str,
         max_record: int,
-        **options: Any,
+        encoding: str | None = None,
+        **numbers: int,
     ) -> None:
         if compression not in _COMPRESSIONS:
             choices = ", ".join(map(repr, _COMPRESSIONS))
-            raise ArgumentError(f"compression must be one of {choices}, not {compression!r}")
+            raise ArgumentError(f"compression takes one of {choices}, not {compression!r}")
         paths = tuple(path for given in path_list(files) for path in _expanded(given))
         number = _COMPRESSIONS.index(compression) + 1
-        self._reader = _native.Reader(paths, kind, number, max_record, **options)
+        numbers = {name: whole(name, value) for name, value in numbers.items()}
+        most = whole("max_record", max_record)
+        self._reader = _native.Reader(paths, kind, number, most, encoding=encoding, **numbers)
         self._pipes = _PipeReads(self._reader) if any(map(_is_pipe, paths)) else None
 
     def _open(self) -> _native.Reader:
@@ -101,10 +103,8 @@ class _Reader:
 
     def read_up_to(self, most: int) -> list[Record]:
         """Up to `most` records of one file. The list is empty only after the last file."""
-        if most < 1:
-            raise ArgumentError(f"read_up_to takes 1 or more, not {most}")
-        reader = self._open()
-        return (self._pipes or reader).read(min(most, sys.maxsize))
+        most, reader = whole("most", most, 1, None), self._open()
+        return (self._pipes or reader).read(most)
 
     def __iter__(self: _Self) -> _Self:
         return self

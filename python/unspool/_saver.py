@@ -15,6 +15,7 @@ from unspool import _native
 from unspool._batch import Batch
 from unspool._errors import ArgumentError, Timeout
 from unspool._fields import Array, Layout, converted, stored
+from unspool._options import seconds, whole
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, DTypeLike
@@ -61,9 +62,7 @@ def _declared(name: str, field: Field) -> tuple[str, Array, Array]:
 def _waits(timeout: float | None) -> Iterator[int]:
     """Milliseconds to wait, one after another. Only the main thread must come up for signals."""
     longest = _SLICE_MS if threading.current_thread() is threading.main_thread() else 1 << 30
-    if timeout is not None and not timeout >= 0:
-        raise ArgumentError(f"timeout takes None or seconds from 0, not {timeout}")
-    end = math.inf if timeout is None else time.monotonic() + timeout
+    end = math.inf if timeout is None else time.monotonic() + seconds("timeout", timeout)
     while (left := (end - time.monotonic()) * 1000) > longest:
         yield longest
     yield max(math.ceil(left), 0)
@@ -88,7 +87,11 @@ class StateSaver:
         capacity: int = 0,
         pack: bool = False,
     ) -> None:
-        context = context or {}
+        self.batch_size, self.unroll = (
+            whole("batch_size", batch_size, 1),
+            whole("unroll", unroll, 1),
+        )
+        capacity, context = whole("capacity", capacity), context or {}
         initial = {name: np.array(value) for name, value in (states or {}).items()}
         fields = (
             tuple(_declared(*item) for item in sequences.items()),
@@ -103,7 +106,6 @@ class StateSaver:
         self._saver = _native.Saver(
             batch_size, unroll, capacity, pack, *fields, _SaverBatch, self._layout
         )
-        self.batch_size, self.unroll = batch_size, unroll
 
     def _arrays(self, kind: str, given: Mapping[str, ArrayLike]) -> list[Array]:
         dtypes = self._layout[kind]
@@ -124,6 +126,7 @@ class StateSaver:
     ) -> None:
         """Copies in one sequence of any length: [steps, ...] for each declared name."""
         arrays = (*self._arrays("sequences", sequences), *self._arrays("context", context or {}))
+        epoch = whole("epoch", epoch, bits=32)
         for wait in _waits(timeout):
             if self._saver.insert(os.fsencode(key), arrays, epoch, wait):
                 return

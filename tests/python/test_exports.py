@@ -19,8 +19,8 @@ def corpus(tmp_path):
 
 def test_arrays_are_the_pipelines_batches():
     options = {"batch_size": 3, "unroll": 50, "targets": True, "pack": True, "shuffle": True}
-    assert unspool.export_batches("a.txt", "out", state="s", steps=4, **options).steps == 4
-    assert unspool.export_batches("a.txt", "out", state="s", steps=9, **options).steps == 9
+    assert unspool.export_batches("a.txt", "out", state_file="s", steps=4, **options).steps == 4
+    assert unspool.export_batches("a.txt", "out", state_file="s", steps=9, **options).steps == 9
     batches = list(unspool.Pipeline("a.txt", steps=9, **options))
     for name in "tokens", "targets", "position", "length", "insertion_index", "epoch":
         array = np.load(f"out/{name}.npy", mmap_mode="r")
@@ -41,7 +41,7 @@ def test_a_tokenizer_that_is_interrupted_loses_nothing():
         return [[int(text.split()[1]), 70000] for text in texts]
 
     fuse = [KeyboardInterrupt]
-    job = {"state": "s", "tokenizer": tokenize, "end_token": 7, "save_every": 1000}
+    job = {"state_file": "s", "tokenizer": tokenize, "end_token": 7, "save_every": 1000}
     with pytest.raises(KeyboardInterrupt):
         unspool.encode("a.txt", "t.npy", **job)
     assert 16384 < len(np.load("t.npy")) < 60000
@@ -81,7 +81,7 @@ def test_progress_can_stop_a_job_and_the_output_is_locked_meanwhile():
             raise InterruptedError(totals.steps)
 
     with pytest.raises(InterruptedError) as caught:
-        unspool.export_batches("a.txt", "out", state="s", epochs=0, unroll=1, progress=watch)
+        unspool.export_batches("a.txt", "out", state_file="s", epochs=0, unroll=1, progress=watch)
     assert np.load("out/tokens.npy", mmap_mode="r").shape == (caught.value.args[0], 32, 1)
 
 
@@ -97,8 +97,8 @@ def test_mistakes_are_named():
     with open("cr.txt", "wb") as file:
         file.write(b"a\rb\n")
     with pytest.warns(unspool.InputWarning, match="cr.txt"):
-        unspool.encode("cr.txt", "t", state="s")
+        unspool.encode("cr.txt", "t", state_file="s")
     os.remove("t")
     with pytest.raises(unspool.MismatchError, match="missing") as caught:
-        unspool.encode("cr.txt", "t", state="s")
+        unspool.encode("cr.txt", "t", state_file="s")
     assert caught.value.file == "t"

@@ -67,7 +67,7 @@ def test_mistakes_raise_and_doubts_warn(text):
     with pytest.raises(TypeError, match=r"check\(\) .* did you mean 'unroll'"):
         unspool.check(text, unrol=4)
     with pytest.raises(unspool.ArgumentError, match="with batch_size 32 an unroll"):
-        unspool.check(text, unrolls=[-1])
+        unspool.check(text, unrolls=[1 << 40])
     Path("mac.txt").write_bytes(b"a\rb\r")
     with pytest.warns(unspool.InputWarning, match="a CR without LF"):
         assert unspool.check("mac.txt")
