@@ -70,7 +70,8 @@ static usp_status fill_row(row_reader *reader, const usp_saved_row *saved, size_
     const usp_checkpoint_row *row = &saved->shown;
     const usp_recipe *recipe = reader->corpus->recipe;
     size_t rows = usp_shard_rows(&recipe->options), shard = index / rows;
-    if ((row->offset >= 0) != reader->corpus->inputs[row->file].plain)
+    if ((row->offset >= 0) != reader->corpus->inputs[row->file].plain ||
+        (row->line < 0) != usp_corpus_by_offset(reader->corpus, row->file))
         return changed(reader, row, err);
     usp_stretch *stretch = calloc(1, sizeof *stretch);
     usp_parcel *parcel = stretch ? usp_parcel_get(&stream->feeders[shard]->pool) : NULL;

@@ -4,8 +4,8 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <unistd.h>
-#include <unspool/checkpoint.h>
 
+#include "pipeline/checkpoint.h"
 #include "src/core/wire.h"
 
 static const usp_format format = { "USPLCKPT", "checkpoint", 1 };
@@ -119,6 +119,34 @@ static void test_changed_bodies_that_are_sealed_again(void **state)
         run_finish(&r, USP_END);
         usp_buffer_clear(&body);
         usp_bytes_free(&mark.bytes);
+        job_free(&j);
+    }
+}
+
+static void test_a_row_must_be_numbered_as_its_file_is(void **state)
+{
+    (void)state;
+    for (int shuffle = 0; shuffle < 2; shuffle++) {
+        job j;
+        make_job(&j, shuffle);
+        run r = run_start(&j, 1);
+        usp_checkpoint *saved = NULL;
+        do {
+            usp_checkpoint_free(saved);
+            assert_int_equal(run_step(&r), USP_OK);
+            run_mark mark = run_checkpoint(&r);
+            assert_ok(
+                usp_checkpoint_decode("", mark.bytes.data, mark.bytes.size, &saved, &test_err));
+            usp_bytes_free(&mark.bytes);
+        } while (saved->rows[0].shown.insertion_index < 0 || saved->rows[0].shown.offset < 0);
+
+        usp_bytes forged;
+        saved->rows[0].shown.line = shuffle ? 1 << 30 : -1;
+        assert_ok(usp_checkpoint_encode(saved, &forged, &test_err));
+        assert_fails(restore(r.pipeline, &forged), USP_EMISMATCH, "no longer there");
+        run_finish(&r, USP_END);
+        usp_bytes_free(&forged);
+        usp_checkpoint_free(saved);
         job_free(&j);
     }
 }
@@ -417,6 +445,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_every_cut_and_flip_is_refused_and_changes_nothing),
         cmocka_unit_test(test_changed_bodies_that_are_sealed_again),
+        cmocka_unit_test(test_a_row_must_be_numbered_as_its_file_is),
         cmocka_unit_test(test_a_later_version_is_refused),
         cmocka_unit_test(test_each_option_that_shapes_the_stream_must_stay),
         cmocka_unit_test(test_edits_that_a_resume_sees_leave_the_pipeline_as_it_was),
