@@ -18,6 +18,7 @@ include tests/graph/local.mk
 include tests/races/local.mk
 include tests/probability/local.mk
 include tests/learn/local.mk
+include tests/fuzz/local.mk
 include tests/cli/local.mk
 include tests/reliability/local.mk
 include tests/compat/local.mk

@@ -12,6 +12,8 @@ suits() {
     local choosers=' (usp_cpu_(avx2|fma)|U (usp_|posix_spawn|exec|system|popen))'
     # These are about files, options and failures, above kernels that other programs test.
     local above='/pipeline/test_(checkpoint|export|files|options|out_of_memory|pipes|resume)$'
+    # The fuzz targets read on one thread, and compare the kernels themselves.
+    [[ $2 != */fuzz/* || $1 == native || $1 == address ]] || return 1
     case $1 in
     thread) ! symbols=$(nm -u "$2") || [[ $symbols =~ $starters ]] ;;
     portable) ! symbols=$(nm "$2") || [[ ! $2 =~ $above && $symbols =~ $choosers ]] ;;
