@@ -131,9 +131,10 @@ USP_API void usp_session_set_timeout(usp_session *session, int64_t timeout_ms);
 /* Runs the nodes that the fetches and targets need, each once. The timeout counts from the start
  * of the run and ends a wait for input, or if above 0 a loop; it never cuts arithmetic short.
  *
- * `results` has one tensor per fetch. Start with zeroed ones and pass them again: a result with the
- * right dtype and shape is overwritten, and any other is freed and replaced. Numbers may also go to
- * your own memory, if the dtype and shape are right. A result may be one of the feeds.
+ * `results` has one tensor per fetch, and may be NULL if there is none. Start with zeroed ones and
+ * pass them again: a result with the right dtype and shape is overwritten, and any other is freed
+ * and replaced. Numbers may also go to your own memory, if the dtype and shape are right. A result
+ * may be one of the feeds.
  *
  * Ownership: each result is yours until usp_tensor_free(). A failed run leaves them as they were.
  * Threads:   any number may run one session at once.

@@ -77,15 +77,24 @@ _CLASSES: dict[int, type[Error]] = {
     _native.USP_EMISMATCH: MismatchError,
 }
 
+_SPELLINGS = (
+    (rb" and num_unroll ", b" and unroll "),
+    (rb"`unspool state merge`", b"unspool.merge_states()"),
+    (rb"so it allows no --state\b", b"so its position cannot be saved"),
+    (rb"(?<![^ ])--state\b(?![-.:/])", b"state_file"),
+    (rb"(?<![^ ])-o(?= )", b"output"),
+)
+
 
 def _text(message: bytes) -> str:
     """The message, with the command's flags and C's names spelled as keywords."""
     names = "|".join([*(row[0] for row in _native.option_table()), "hold-back", "reader", "reread"])
-    message = message.replace(b" and num_unroll ", b" and unroll ")
+    for theirs, ours in _SPELLINGS:
+        message = re.sub(theirs, ours, message)
     return re.sub(
         rf"(?<![^ (])--({names})(?![\w-]|\.\w)",
         lambda flag: flag[1].replace("-", "_"),
-        message.decode(errors="replace").replace("`unspool state merge`", "unspool.merge_states()"),
+        message.decode(errors="replace"),
     )
 
 

@@ -1,59 +1,19 @@
 """What `make install` gives to a program outside the checkout."""
 
 import gzip
-import os
 import re
-import shlex
 import shutil
-import subprocess
 from pathlib import Path
 
 import pytest
+from installation import LANGUAGES, ROOT, install
 
-ROOT = Path(__file__).parents[2]
-BUILD = Path(os.environ.get("UNSPOOL_BUILD", ROOT / "build"))
 HEADERS = sorted(header.name for header in (ROOT / "include/unspool").glob("*.h"))
-LANGUAGES = {"c": ["cc", "-std=c11"], "c++": ["c++", "-std=c++11"]}
 
 
-class Installation:
-    def __init__(self, stage):
-        self.folder = stage
-        self.environment = dict(os.environ)
-        self.run("make", "-C", BUILD, "install", f"DESTDIR={stage}")
-        self.lib = next(stage.rglob("libunspool.so")).parent
-        self.include = next(stage.rglob("unspool.h")).parent
-        self.environment |= {
-            "PKG_CONFIG_PATH": str(self.lib / "pkgconfig"),
-            "PKG_CONFIG_SYSROOT_DIR": str(stage),
-            "LD_LIBRARY_PATH": str(self.lib),
-        }
-
-    def run(self, *command):
-        result = subprocess.run(
-            command,
-            cwd=self.folder,
-            env=self.environment,
-            capture_output=True,
-            text=True,
-            check=False,
-        )
-        assert result.returncode == 0, result.stdout + result.stderr
-        return result.stdout
-
-    def compile(self, language, source, package, *extra):
-        flags = shlex.split(self.run("pkg-config", "--cflags", "--libs", package))
-        strict = ["-Wall", "-Wextra", "-Wpedantic", "-Werror"]
-        self.run(*LANGUAGES[language], *strict, "-x", language, source, *flags, *extra)
-
-    def exported(self, library):
-        lines = self.run("nm", "-D", "--defined-only", self.lib / library).splitlines()
-        return {line.split()[-1] for line in lines}
-
-
-@pytest.fixture(scope="module")
+@pytest.fixture
 def installed(tmp_path_factory):
-    return Installation(tmp_path_factory.mktemp("stage"))
+    return install(tmp_path_factory.getbasetemp())
 
 
 @pytest.mark.parametrize("language", LANGUAGES)

@@ -62,6 +62,13 @@ def test_the_librarys_own_limits_use_the_same_names(text):
         saver().insert("key", {"x": [1]}, epoch=1 << 31)
 
 
+def test_the_commands_flags_are_spelled_as_keywords(text):
+    refuses(on_text(unspool.encode), "output", text, unspool.ArgumentError)
+    for call in on_text(unspool.encode, "out"), on_text(unspool.Ingest):
+        for path in text, "-":
+            refuses(call, "state_file", path, unspool.ArgumentError)
+
+
 @pytest.mark.parametrize(("call", "name"), COUNTS)
 def test_a_count_may_be_any_size_from_1(text, call, name):
     assert len(call(1 << 64)) == 300
