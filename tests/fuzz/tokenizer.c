@@ -162,6 +162,10 @@ static void prepare_bpe_text(void)
         }
         fuzz_seed(i, text_of(TEXT));
     }
+    char word[200]; /* long enough for the tree of merges */
+    for (size_t i = 0; i < sizeof word; i++)
+        word[i] = "tasteLS"[i * i / 3 % 7];
+    fuzz_seed(0, (usp_string){ word, sizeof word });
 }
 
 /* The two libraries may know different versions of Unicode. These blocks are long settled. */
