@@ -19,6 +19,8 @@ tests_fuzz_test_replay_LDFLAGS = $(fuzz_link)
 
 # Only ./dev fuzz builds this, with clang.
 EXTRA_PROGRAMS = tests/fuzz/fuzzer
-tests_fuzz_fuzzer_SOURCES = tests/fuzz/fuzzer.c $(fuzz_sources)
+tests_fuzz_fuzzer_SOURCES = tests/fuzz/fuzzer.c tests/fuzz/lent.c $(fuzz_sources)
 tests_fuzz_fuzzer_LDADD = $(tests_fuzz_test_replay_LDADD)
-tests_fuzz_fuzzer_LDFLAGS = $(fuzz_link) -fsanitize=fuzzer
+tests_fuzz_fuzzer_LDFLAGS = $(fuzz_link) -fsanitize=fuzzer \
+	-Wl,--wrap=XXH3_64bits,--wrap=XXH3_64bits_withSeed,--wrap=json_loadb \
+	-Wl,--wrap=LZ4_decompress_safe_usingDict
