@@ -108,8 +108,8 @@ static void put_key(cat_format *out, size_t start_size, uint64_t number)
 
 static void put_member(cat_format *out, const char *text, size_t size)
 {
-    json_t *string = json_stringn(text, size);
-    if (string) {
+    json_t *string;
+    if (json_text_if_unicode(text, size, &string)) {
         PUT(out, ",\"text\":");
         put_json(out, string);
         PUT(out, "}");

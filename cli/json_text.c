@@ -1,5 +1,6 @@
 #include "cli/json_text.h"
 
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unspool/base.h>
@@ -7,10 +8,17 @@
 #define DEL "\x7f" /* the one control character that Jansson does not escape */
 #define ESCAPED_DEL "\\u007f"
 
+bool json_text_if_unicode(const char *text, size_t size, json_t **out)
+{
+    errno = 0; /* Jansson gives NULL for both causes */
+    *out = json_stringn(text, size);
+    return *out || errno == ENOMEM;
+}
+
 json_t *json_text_of_path(const char *path, size_t size)
 {
-    json_t *string = json_stringn(path, size);
-    if (string)
+    json_t *string;
+    if (json_text_if_unicode(path, size, &string))
         return string;
     size_t capacity = 4 * size + 1;
     char *escaped = malloc(capacity);

@@ -3,6 +3,10 @@
 #define CLI_JSON_TEXT_H
 
 #include <jansson.h>
+#include <stdbool.h>
+
+/* False if the text is not UTF-8. Otherwise `out` is its string, or NULL when out of memory. */
+bool json_text_if_unicode(const char *text, size_t size, json_t **out);
 
 /* JSON holds only Unicode, so a path that is not UTF-8 is spelled as in messages. NULL when out of
  * memory. */

@@ -1,18 +1,10 @@
 #include "pipeline/expand.h"
 
-#include <dirent.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/stat.h>
 
 #include "pipeline/pattern.h"
 #include "src/core/error.h"
-
-/* The directories that are being listed, innermost first. */
-typedef struct ancestor {
-    const struct stat *info;
-    const struct ancestor *parent;
-} ancestor;
 
 void usp_names_clear(usp_buffer *names)
 {
@@ -51,9 +43,17 @@ static int by_bytes(const void *a, const void *b)
     return strcmp(*(char *const *)a, *(char *const *)b);
 }
 
-static int is_visible(const struct dirent *entry)
+int usp_is_visible(const struct dirent *entry)
 {
     return entry->d_name[0] != '.';
+}
+
+bool usp_is_ancestor(const usp_ancestor *innermost, const struct stat *info)
+{
+    for (const usp_ancestor *at = innermost; at; at = at->parent)
+        if (at->info->st_ino == info->st_ino && at->info->st_dev == info->st_dev)
+            return true;
+    return false;
 }
 
 /* With `all`, a path that has failed stands in the list for itself. */
@@ -72,20 +72,19 @@ static usp_status unless_gone(usp_status st, const char *path)
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): as deep as a path is long, and loops are refused */
-static usp_status add_tree(usp_buffer *names, bool all, const char *path, const ancestor *parent,
-                           usp_error *err)
+static usp_status add_tree(usp_buffer *names, bool all, const char *path,
+                           const usp_ancestor *parent, usp_error *err)
 {
     struct stat info;
     if (stat(path, &info) != 0)
         return usp_fail_errno(err, path, "open");
     if (!S_ISDIR(info.st_mode))
         return S_ISREG(info.st_mode) || !parent ? add_name(names, path, err) : USP_OK;
-    for (const ancestor *at = parent; at; at = at->parent)
-        if (at->info->st_ino == info.st_ino && at->info->st_dev == info.st_dev)
-            return usp_fail(err, USP_EIO, "%s: a link leads back to a directory above it", path);
+    if (usp_is_ancestor(parent, &info))
+        return usp_fail(err, USP_EIO, "%s: a link leads back to a directory above it", path);
 
     struct dirent **entries;
-    int count = scandir(path, &entries, is_visible, NULL);
+    int count = scandir(path, &entries, usp_is_visible, NULL);
     if (count < 0)
         return usp_fail_errno(err, path, "list");
     const char *slash = path[strlen(path) - 1] == '/' ? "" : "/";
@@ -95,7 +94,7 @@ static usp_status add_tree(usp_buffer *names, bool all, const char *path, const 
         if (st == USP_OK && asprintf(&child, "%s%s%s", path, slash, entries[i]->d_name) < 0) {
             st = usp_no_memory(err);
         } else if (st == USP_OK) {
-            st = add_tree(names, all, child, &(ancestor){ &info, parent }, err);
+            st = add_tree(names, all, child, &(usp_ancestor){ &info, parent }, err);
             st = keep_failed(names, all, child, unless_gone(st, child), err);
             free(child);
         }

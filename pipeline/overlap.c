@@ -1,9 +1,9 @@
 #include "pipeline/overlap.h"
 
 #include <fnmatch.h>
-#include <fts.h>
 #include <limits.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -100,36 +100,32 @@ static const place *among(const places *all, const struct stat *info)
     return NULL;
 }
 
-static const place *in_tree(places *all, const char *path)
+/* Not by fts_open(), which in glibc crashes when it is refused memory. */
+/* NOLINTNEXTLINE(misc-no-recursion): as deep as a path is long, and loops are left */
+static const place *in_tree(places *all, const char *path, const usp_ancestor *parent)
 {
     struct stat info;
-    if (!look_at(all, path, &info))
+    if (!look_at(all, path, &info) || usp_is_ancestor(parent, &info))
         return NULL;
-    if (!S_ISDIR(info.st_mode))
-        return among(all, &info);
+    const place *found = among(all, &info);
+    if (found || !S_ISDIR(info.st_mode))
+        return found;
 
-    char *roots[] = { (char *)path, NULL };
-    FTS *tree = fts_open(roots, FTS_LOGICAL, NULL);
-    if (!tree) {
+    struct dirent **entries = NULL;
+    int count = scandir(path, &entries, usp_is_visible, NULL);
+    if (count < 0)
         note(all, errno);
-        return NULL;
-    }
-    const place *found = NULL;
-    while (!found) {
-        errno = 0;
-        FTSENT *entry = fts_read(tree);
-        if (!entry) {
-            note(all, errno);
-            break;
+    for (int i = 0; i < count; i++) {
+        char *child;
+        if (!found && asprintf(&child, "%s/%s", path, entries[i]->d_name) < 0) {
+            note(all, ENOMEM);
+        } else if (!found) {
+            found = in_tree(all, child, &(usp_ancestor){ &info, parent });
+            free(child);
         }
-        if (entry->fts_level > 0 && entry->fts_name[0] == '.')
-            fts_set(tree, entry, FTS_SKIP);
-        else if (entry->fts_info == FTS_F || entry->fts_info == FTS_D)
-            found = among(all, entry->fts_statp);
-        else
-            note(all, entry->fts_errno);
+        free(entries[i]);
     }
-    fts_close(tree);
+    free(entries);
     return found;
 }
 
@@ -160,14 +156,14 @@ static const place *in_input(places *all, const char *input)
     if (strcmp(input, "-") == 0)
         return fstat(STDIN_FILENO, &info) == 0 ? among(all, &info) : NULL;
     if (look_at(all, input, &info))
-        return S_ISDIR(info.st_mode) ? in_tree(all, input) : among(all, &info);
+        return in_tree(all, input, NULL);
 
     usp_buffer matches = { 0 };
     const place *found = will_match(all, input);
     if (!found)
         note(all, usp_pattern_expand(input, &matches));
     for (size_t i = 0; !found && i < matches.size / sizeof(char *); i++)
-        found = in_tree(all, ((char **)matches.data)[i]);
+        found = in_tree(all, ((char **)matches.data)[i], NULL);
     usp_names_clear(&matches);
     return found;
 }

@@ -11,11 +11,14 @@
 typedef struct search {
     usp_buffer *matches;
     int failure;
+    bool past_wildcard;
 } search;
 
 static void note(search *s, int code)
 {
-    bool absent = code == ENOENT || code == ENOTDIR || code == ELOOP || code == ENAMETOOLONG;
+    /* A looping link is a fault where it was named, and no match where a wildcard met it. */
+    bool absent = code == ENOENT || code == ENOTDIR || code == ENAMETOOLONG ||
+                  (code == ELOOP && s->past_wildcard);
     if (code == ENOMEM || (!absent && !s->failure))
         s->failure = code;
 }
@@ -44,6 +47,7 @@ static void match_part(search *s, const char *folder, const char *pattern)
     int count = part ? scandir(*folder ? folder : ".", &entries, NULL, NULL) : -1;
     if (count < 0)
         note(s, part ? errno : ENOMEM);
+    s->past_wildcard = true;
     for (int i = 0; i < count; i++) {
         int differs = fnmatch(part, entries[i]->d_name, FNM_PERIOD);
         if (!differs)

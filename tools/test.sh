@@ -60,31 +60,31 @@ dev_test() {
     "${python[@]}" tools/tally.py build/results/{native,portable}
 }
 
-dev_sanitize() {
-    local kinds=("$@") kind flags focus options
-    (($#)) || kinds=(address thread)
-    need_packages "${test_packages[@]}" binutils
+# build_sanitized KIND TARGETS
+build_sanitized() {
+    local flags
+    case $1 in
+    # Linked in, the two share one runtime, which starts sooner.
+    address) flags="-Og -fsanitize=address,undefined -static-libasan -static-libubsan" ;;
+    # Without its unused functions, a program shows suits what it can call.
+    thread) flags="-O1 -fsanitize=thread -ffunction-sections -Wl,--gc-sections" ;;
+    *) die "sanitize takes address or thread, not $1" ;;
+    esac
+    build_in "build/$1" "$2" "$flags -g1 -fno-omit-frame-pointer -fno-sanitize-recover=all"
     # gcc 12's sanitizers cannot start where the kernel spreads mappings widely.
     if setarch -R true 2>/dev/null; then
         launcher=(setarch -R)
     fi
+}
 
+dev_sanitize() {
+    local kinds=("$@") kind focus options
+    (($#)) || kinds=(address thread)
+    need_packages "${test_packages[@]}" binutils
     for kind in "${kinds[@]}"; do
-        case $kind in
-        address)
-            # Linked in, the two share one runtime, which starts sooner.
-            flags="-Og -fsanitize=address,undefined -static-libasan -static-libubsan"
-            focus=()
-            ;;
-        thread)
-            # Without its unused functions, a program shows suits what it can call.
-            flags="-O1 -fsanitize=thread -ffunction-sections -Wl,--gc-sections"
-            focus=(--focus=threads)
-            ;;
-        *) die "sanitize takes address or thread, not $kind" ;;
-        esac
-        build_in "build/$kind" test-programs \
-            "$flags -g1 -fno-omit-frame-pointer -fno-sanitize-recover=all"
+        build_sanitized "$kind" test-programs
+        focus=()
+        [[ $kind != thread ]] || focus=(--focus=threads)
         # Reports go to files, so they count even where a test expects the command to fail.
         options="exitcode=99:allocator_may_return_null=1:log_path='$root/build/results/$kind/report'"
         # Each thread maps a store for frames that have returned, by default 16 times this size.

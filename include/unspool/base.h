@@ -3,7 +3,8 @@
  * These hold for the whole library unless an entry says otherwise:
  * - Arguments come in one order: the handle, the inputs, a timeout, the results, and `err`.
  * - A call that can fail returns a usp_status and describes the failure in `err`, which may be
- *   NULL. Any such call may give USP_ENOMEM. The library never prints, exits or aborts.
+ *   NULL and means nothing after USP_OK. Any such call may give USP_ENOMEM. The library never
+ *   prints, exits or aborts.
  * - A message may name an option by the command's flag: --batch-size for `batch_size`, --state for
  *   `state` and -o for `output`. Branch on the status, since the words may change.
  * - Other pointers must not be NULL, and are borrowed for the length of the call.

@@ -19,7 +19,7 @@ COMMANDS = {
         dev_demo book.txt
     )""",
     # Under a folder that stands for the root, where the other commands then find it.
-    r"\./dev build && sudo make -C build install && sudo ldconfig": 'test -x "$(command -v unspool)"',
+    r"\./dev build && sudo make -C build install && sudo ldconfig": "type -P unspool >/dev/null",
     r"sudo make -C build uninstall": """
         cp -a "$STAGE" copy
         make -s -C build/ uninstall DESTDIR="$PWD/copy"
@@ -32,6 +32,8 @@ COMMANDS = {
 # Commands that CI runs as steps or in other tests: the file that does, and the words in it.
 ELSEWHERE = {
     r"\./dev (build|test|lint|sanitize|interop|distcheck)\b.*": (".ci/run", r"\1"),
+    # ./dev test runs the same cases at a small size.
+    r"\./dev (torture|fuzz)\b.*": ("dev", r"\1"),
     r"make -C build distcheck": ("dev", "distcheck"),
     r"make -C build python-package": ("tools/test.sh", "python-package"),
     r"pip (install|wheel) \..*": ("tests/python/test_packaging.py", r'"\1"'),

@@ -9,7 +9,9 @@ import pytest
 from doc_pages import BUILD, PAGES, ROOT, commands, flags_of, prose_of, spans_of
 
 each_page = pytest.mark.parametrize("page", PAGES)
-FOLDERS = "bench|cli|docs|examples|include|ingest|learn|ops|pipeline|python|queues|readers|src|tests|tools"
+FOLDERS = (
+    "|".join(folder.parent.name for folder in ROOT.glob("*/local.mk")) + "|docs|include|src|tools"
+)
 # Of git, pytest, the bench, the examples and other programs.
 OTHER_FLAGS = {"--long", "--logdir", "--focus", "--cflags", "--libs", "--flag", "--help"}
 
@@ -87,6 +89,7 @@ def test_flags_and_commands_exist(page):
     known = {flag for command in commands() for flag in flags_of(command)} | OTHER_FLAGS
     others = {"forecast.md": "examples/forecast*.c", "performance.md": "bench/*.py"}
     known |= set(re.findall(r"--[\w-]+", text_of(others.get(page, "tools/*.sh"))))
+    known |= set(re.findall(r"AS_HELP_STRING\(\[(--[\w-]+)", text_of("configure.ac")))
     assert named(page, r"(?<![\w-])--[a-z][\w-]*") - known == set()
     for command, rest in named(page, r"^unspool ([a-z]+)(.*)"):
         assert command in commands()
@@ -98,6 +101,8 @@ def test_flags_and_commands_exist(page):
 @each_page
 def test_variables_of_the_environment_are_read(page):
     sources = text_of("src/core/*.c", "tools/*", "bench/*.py", "tests/*/*.py", "tests/*/*.c")
+    peers = re.findall(r"need_peer (\w+)", sources)
+    sources += "".join(f" UNSPOOL_{peer.upper()}_PYTHON" for peer in peers)
     assert {name for name in named(page, r"\bUNSPOOL_\w+") if name not in sources} == set()
 
 

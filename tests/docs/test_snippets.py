@@ -80,13 +80,18 @@ def test_a_check(enter, capsys):
     enter("check.md")
     run_python("check.md", "report =", unspool=unspool)
     assert capsys.readouterr().out.startswith("corpus/b.txt.gz: byte 3000: ")
+
+
+def test_a_check_of_sound_files(enter, capsys):
     enter("README.md")
     report = run_python("check.md", "report =", unspool=unspool)["report"]
     assert capsys.readouterr().out.startswith(f"{report.lengths.p99} 0.")
 
 
 def test_loading_exported_batches(enter):
-    enter("export.md").run_block(next(b for b in shell_blocks("export.md") if "-o batches" in b.text))
+    enter("export.md").run_block(
+        next(b for b in shell_blocks("export.md") if "-o batches" in b.text)
+    )
     assert run_python("export.md", "tokens =", np=np)["tokens"].shape[1:] == (32, 128)
 
 
@@ -94,7 +99,7 @@ def test_exporting(enter, capsys):
     enter("README.md")
     run_python("export.md", "done =", unspool=unspool, tokenizer=lengths_of_words)
     tokens = np.load("train.npy")
-    assert capsys.readouterr().out == f"{len(tokens)} uint16\n"
+    assert capsys.readouterr().out == f"{len(tokens)} uint32\n"
     assert (tokens == 50256).sum() == 300
     assert np.load("batches/targets.npy").shape[1:] == (32, 128)
 

@@ -22,10 +22,10 @@ int __wrap_inflate(z_stream *z, int flush)
     return code;
 }
 
-/* USP_TEST_ROUNDS multiplies the random cases. */
+/* UNSPOOL_TEST_ROUNDS multiplies the random cases. */
 static uint64_t rounds(uint64_t usual)
 {
-    const char *factor = getenv("USP_TEST_ROUNDS");
+    const char *factor = getenv("UNSPOOL_TEST_ROUNDS");
     return usual * (factor ? strtoull(factor, NULL, 10) : 1);
 }
 

@@ -179,6 +179,8 @@ def places(trial, kind, rng):
     every = [(nth, lasting) for nth in range(1, count + 1) for lasting in ways]
     if FULL:
         return every
+    if kind == "allocate" and "jsonl" in trial.words:  # it walks a tree, and tells text from bytes
+        return every[::2]
     return rng.sample(every, min(len(every), 16 if kind == "allocate" else 3))
 
 
