@@ -30,6 +30,7 @@ libstream_la_SOURCES += \
 	pipeline/recipe.c pipeline/recipe.h \
 	pipeline/resume.h pipeline/resume_check.c pipeline/resume_fill.c \
 	pipeline/shards.c pipeline/shards.h \
+	pipeline/piles.c pipeline/piles.h \
 	pipeline/shuffler.c pipeline/shuffler.h \
 	pipeline/sink.c pipeline/sink.h \
 	pipeline/token_file.c pipeline/token_file.h \

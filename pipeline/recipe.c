@@ -214,6 +214,7 @@ usp_status usp_recipe_splitter(const usp_recipe *recipe, usp_splitter *out, usp_
                         .on_error = recipe->options.on_error,
                         .field = recipe->options.field,
                         .values = (uint32_t)recipe->options.values,
+                        .level = usp_cpu_level(),
                         .targets = usp_targets_read(recipe),
                         .end_token = recipe->end_token,
                         .tokenizer = { .kind = usp_tokens_read(recipe), .vocab = recipe->vocab } };

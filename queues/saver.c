@@ -69,7 +69,7 @@ void usp_saver_find_vacant(usp_saver *saver)
 static usp_status make_rows(usp_saver *saver, usp_error *err)
 {
     size_t states = saver->options.state_count;
-    saver->kernels = usp_segments_best();
+    saver->kernels = usp_segments_at(usp_cpu_level());
     saver->idle = usp_run_new(saver, NULL);
     saver->newest = saver->cursor.run = usp_run_new(saver, NULL);
     saver->plan.cursor = saver->cursor;

@@ -92,9 +92,11 @@ static uint64_t load_from_run(usp_saver *saver, usp_run_cursor *cursor, size_t f
     /* The spans were written by another core. */
     for (size_t ahead = index + 64; ahead < index + 96 && ahead < count; ahead += 4)
         __builtin_prefetch(&run.spans[ahead]);
-    if (saver->alike && count - index >= 64)
-        for (; vacant; vacant &= vacant - 1)
-            usp_row_reload(rest, &facts, first + (unsigned)__builtin_ctzll(vacant), run, index++);
+    if (saver->alike && count - index >= 64) {
+        cursor->index =
+            saver->kernels->reload(rest, &saver->facts, first, saver->rows, vacant, &run, index);
+        return 0;
+    }
     for (; vacant && index < count; vacant &= vacant - 1)
         usp_row_load(rest, &facts, first + (size_t)__builtin_ctzll(vacant), run, index++);
     cursor->index = index;
@@ -155,68 +157,88 @@ static void advance_padded(usp_saver *saver, usp_batch *batch)
 
 /* Packed rows. */
 
-static inline bool add_piece(usp_plan *plan, usp_piece piece)
-{
-    if (!usp_buffer_reserve(&plan->pieces, sizeof piece))
-        return false;
-    *(usp_piece *)(plan->pieces.data + plan->pieces.size) = piece;
-    plan->pieces.size += sizeof piece;
-    plan->filled += (uint32_t)piece.length;
-    return true;
-}
-
 static int32_t at_most(uint32_t length, uint32_t room)
 {
     return (int32_t)(length < room ? length : room);
 }
 
-static usp_status plan_row(const usp_saver *saver, usp_plan *plan)
+static inline bool add_piece(usp_buffer *pieces, usp_piece **next, usp_piece **end, usp_piece piece)
 {
-    const uint32_t unroll = (uint32_t)saver->unroll, start = (uint32_t)plan->row * unroll;
-    struct usp_planned_row *row = &plan->rows[plan->row];
-    const usp_rest *rest = &saver->rest[plan->row];
-    if (!plan->filled) {
-        row->first.run = row->last.run = NULL;
-        row->last_steps = at_most((uint32_t)rest->left, unroll);
-        int32_t done = saver->facts.total_length[plan->row] - rest->left;
-        if (rest->left &&
-            !add_piece(plan, (usp_piece){ rest->arrays, rest->at, row->last_steps, start, done }))
-            return USP_ENOMEM;
+    if (__builtin_expect(*next == *end, 0)) {
+        pieces->size = (size_t)((uint8_t *)*next - pieces->data);
+        if (!usp_buffer_grow(pieces, sizeof piece))
+            return false;
+        *next = (usp_piece *)(pieces->data + pieces->size);
+        *end = (usp_piece *)pieces->data + pieces->capacity / sizeof piece;
     }
-    while (plan->filled < unroll) {
-        if (!has_next(&plan->cursor)) {
-            if (!input_is_over(saver))
-                return USP_ETIMEOUT;
-            break;
+    *(*next)++ = piece;
+    return true;
+}
+
+/* Works on copies of the plan's fields, which stay in registers while pieces are written. */
+static usp_status plan_rows(const usp_saver *saver, usp_plan *plan)
+{
+    const uint32_t unroll = (uint32_t)saver->unroll;
+    usp_piece *next = (usp_piece *)(plan->pieces.data + plan->pieces.size);
+    usp_piece *end = (usp_piece *)plan->pieces.data + plan->pieces.capacity / sizeof *end;
+    usp_run_cursor cursor = plan->cursor;
+    uint32_t filled = plan->filled;
+    size_t at = plan->row;
+    usp_status st = USP_OK;
+    for (const size_t rows = saver->rows; at < rows; at++, filled = 0) {
+        const uint32_t start = (uint32_t)at * unroll;
+        struct usp_planned_row *row = &plan->rows[at];
+        if (!filled) {
+            const usp_rest rest = saver->rest[at];
+            int32_t length = at_most((uint32_t)rest.left, unroll);
+            int32_t done = saver->facts.total_length[at] - rest.left;
+            if (length && !add_piece(&plan->pieces, &next, &end,
+                                     (usp_piece){ rest.arrays, rest.at, length, start, done })) {
+                st = USP_ENOMEM;
+                break;
+            }
+            row->first.run = row->last.run = NULL;
+            row->last_steps = length;
+            filled = (uint32_t)length;
         }
-        const usp_run_cursor cursor = plan->cursor;
-        const usp_span *span = &cursor.run->block.spans[cursor.index];
-        uint32_t filled = plan->filled;
-        int32_t length = at_most(span->length, unroll - filled);
-        if (!add_piece(plan,
-                       (usp_piece){ cursor.run->arrays, span->start, length, start + filled, 0 }))
-            return USP_ENOMEM;
-        if (!filled)
-            row->first = cursor;
-        row->last = cursor;
-        row->last_steps = length;
-        plan->cursor.index++;
+        while (filled < unroll) {
+            if (!has_next(&cursor)) {
+                st = input_is_over(saver) ? USP_OK : USP_ETIMEOUT;
+                break;
+            }
+            const usp_span *span = &cursor.run->block.spans[cursor.index];
+            int32_t length = at_most(span->length, unroll - filled);
+            __builtin_prefetch(span + 64);
+            if (!add_piece(
+                    &plan->pieces, &next, &end,
+                    (usp_piece){ cursor.run->arrays, span->start, length, start + filled, 0 })) {
+                st = USP_ENOMEM;
+                break;
+            }
+            if (!filled)
+                row->first = cursor;
+            row->last = cursor;
+            row->last_steps = length;
+            filled += (uint32_t)length;
+            cursor.index++;
+        }
+        if (st != USP_OK)
+            break;
+        row->length = (int32_t)filled;
     }
-    row->length = (int32_t)plan->filled;
-    plan->filled = 0;
-    plan->row++;
-    return USP_OK;
+    plan->pieces.size = (size_t)((uint8_t *)next - plan->pieces.data);
+    plan->cursor = cursor;
+    plan->filled = filled;
+    plan->row = at;
+    return st;
 }
 
 static usp_status prepare_packed(usp_saver *saver)
 {
-    usp_plan plan = saver->plan;
-    usp_status st = USP_OK;
-    while (st == USP_OK && plan.row < saver->rows)
-        st = plan_row(saver, &plan);
-    saver->plan = plan;
-    claim(saver, plan.cursor.run->first_index + (int64_t)plan.cursor.index);
-    return st == USP_OK && !plan.pieces.size ? USP_END : st;
+    usp_plan *plan = &saver->plan;
+    usp_status st = usp_buffer_reserve(&plan->pieces, 0) ? plan_rows(saver, plan) : USP_ENOMEM;
+    claim(saver, plan->cursor.run->first_index + (int64_t)plan->cursor.index);
+    return st == USP_OK && !plan->pieces.size ? USP_END : st;
 }
 
 static void load_packed(usp_saver *saver)
@@ -252,16 +274,17 @@ static void fill_packed(const usp_saver *saver, usp_batch *batch)
 static void advance_packed(usp_saver *saver, usp_batch *batch)
 {
     usp_plan *plan = &saver->plan;
+    const usp_row_facts facts = saver->facts;
+    const struct usp_planned_row *planned = plan->rows;
+    usp_rest *rest = saver->rest;
+    int32_t *lengths = batch->segments.length;
     int64_t tokens = 0;
-    for (size_t row = 0; row < saver->rows; row++) {
-        const struct usp_planned_row *planned = &plan->rows[row];
+    for (size_t row = 0, rows = saver->rows; row < rows; row++, planned++) {
         if (planned->last.run)
-            usp_row_load(saver->rest, &saver->facts, row, usp_view_of(planned->last.run),
-                         planned->last.index);
-        saver->rest[row].at += (uint32_t)planned->last_steps;
-        saver->rest[row].left -= planned->last_steps;
-        batch->segments.length[row] = planned->length;
-        tokens += planned->length;
+            usp_row_load(rest, &facts, row, usp_view_of(planned->last.run), planned->last.index);
+        rest[row].at += (uint32_t)planned->last_steps;
+        rest[row].left -= planned->last_steps;
+        tokens += lengths[row] = planned->length;
     }
     saver->tokens += tokens;
     saver->drained |= (size_t)tokens < saver->rows * saver->unroll;

@@ -40,16 +40,6 @@ typedef struct usp_run_cursor {
     size_t index;
 } usp_run_cursor;
 
-/* One value per row, all in one allocation, so that a batch takes them with one copy. */
-typedef struct usp_row_facts {
-    int64_t *insertion_index;
-    uint64_t *number;
-    uint32_t *prefix;
-    int32_t *epoch, *total_length;
-} usp_row_facts;
-
-#define USP_ROW_FACTS_SIZE (2 * sizeof(int64_t) + 3 * sizeof(int32_t))
-
 bool usp_row_facts_new(usp_row_facts *facts, size_t rows);
 
 /* The next packed batch, as far as the input has allowed. It changes no row until it is whole, so
@@ -154,35 +144,11 @@ void usp_batch_free(usp_batch *batch);
 /* Notes which rows have nothing left. */
 void usp_saver_find_vacant(usp_saver *saver);
 
-/* What the rows need of a run. A copy in a local stays in registers while rows are written. */
-typedef struct usp_run_view {
-    const uint8_t *const *arrays;
-    const usp_span *spans;
-    const uint32_t *prefixes;
-    int64_t first_index;
-    uint64_t number_base;
-    uint32_t prefix;
-    int32_t epoch;
-} usp_run_view;
-
 static inline usp_run_view usp_view_of(const usp_run *run)
 {
     const usp_block *block = &run->block;
     return (usp_run_view){ run->arrays,        block->spans,  block->prefixes, run->first_index,
                            block->number_base, block->prefix, block->epoch };
-}
-
-/* Puts a sequence at the start of a row whose prefix and epoch are already right. */
-static inline void usp_row_reload(usp_rest *rest, const usp_row_facts *facts, size_t row,
-                                  usp_run_view run, size_t index)
-{
-    const usp_span *span = &run.spans[index];
-    rest[row].arrays = run.arrays;
-    memcpy((char *)&rest[row] + offsetof(usp_rest, at), span,
-           2 * sizeof(uint32_t)); /* and `left`, from `length` */
-    facts->insertion_index[row] = run.first_index + (int64_t)index;
-    facts->number[row] = run.number_base + span->number;
-    facts->total_length[row] = (int32_t)span->length;
 }
 
 /* Puts a sequence at the start of any row. */

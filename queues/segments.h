@@ -4,7 +4,10 @@
 #ifndef USP_QUEUES_SEGMENTS_H
 #define USP_QUEUES_SEGMENTS_H
 
+#include <string.h>
 #include <unspool/base.h>
+
+#include "src/core/level.h"
 
 /* What is left of a row's sequence: it goes on at step `at` of its arrays. */
 typedef struct usp_rest {
@@ -12,6 +15,40 @@ typedef struct usp_rest {
     uint32_t at;
     int32_t left;
 } usp_rest;
+
+/* One value per row, all in one allocation, so that a batch takes them with one copy. */
+typedef struct usp_row_facts {
+    int64_t *insertion_index;
+    uint64_t *number;
+    uint32_t *prefix;
+    int32_t *epoch, *total_length;
+} usp_row_facts;
+
+#define USP_ROW_FACTS_SIZE (2 * sizeof(int64_t) + 3 * sizeof(int32_t))
+
+/* What the rows need of a run. A copy in a local stays in registers while rows are written. */
+typedef struct usp_run_view {
+    const uint8_t *const *arrays;
+    const usp_span *spans;
+    const uint32_t *prefixes;
+    int64_t first_index;
+    uint64_t number_base;
+    uint32_t prefix;
+    int32_t epoch;
+} usp_run_view;
+
+/* Puts a sequence at the start of a row whose prefix and epoch are already right. */
+static inline void usp_row_reload(usp_rest *rest, const usp_row_facts *facts, size_t row,
+                                  usp_run_view run, size_t index)
+{
+    const usp_span *span = &run.spans[index];
+    rest[row].arrays = run.arrays;
+    memcpy((char *)&rest[row] + offsetof(usp_rest, at), span,
+           2 * sizeof(uint32_t)); /* and `left`, from `length` */
+    facts->insertion_index[row] = run.first_index + (int64_t)index;
+    facts->number[row] = run.number_base + span->number;
+    facts->total_length[row] = (int32_t)span->length;
+}
 
 /* A stretch of one sequence in a packed batch. */
 typedef struct usp_piece {
@@ -55,12 +92,14 @@ typedef struct usp_segment_kernels {
      * tells whether row r has nothing left. Returns the sum of the lengths. */
     int64_t (*advance)(usp_rest *rows, const int32_t *total_length, size_t count, usp_unroll unroll,
                        const usp_segment_facts *out, uint64_t *ended);
+    /* Reloads row first + r for each bit r of `vacant`, with the run's sequences from `index` on.
+     * The run has 64 of those or more, and there are `count` rows in all. Returns the next index.
+     */
+    size_t (*reload)(usp_rest *rows, const usp_row_facts *facts, size_t first, size_t count,
+                     uint64_t vacant, const usp_run_view *run, size_t index);
 } usp_segment_kernels;
 
-extern const usp_segment_kernels usp_segments_plain;
-
-/* The fastest that this CPU runs. */
-const usp_segment_kernels *usp_segments_best(void);
+const usp_segment_kernels *usp_segments_at(usp_level level);
 
 void usp_pad_steps(uint8_t *out, const usp_column *column, size_t steps);
 

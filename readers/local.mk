@@ -4,7 +4,7 @@ libstream_la_SOURCES += \
 	readers/json_field.c readers/json_field.h \
 	readers/record_steps.c readers/records.c readers/records.h \
 	readers/scan.c readers/scan.h \
-	readers/split_job.h readers/split_lines.c \
+	readers/list_lines.c readers/split_job.h readers/split_lines.c \
 	readers/view.c readers/view.h
 
 pkginclude_HEADERS += include/unspool/reader.h

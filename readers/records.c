@@ -49,7 +49,7 @@ void usp_splitter_clear(usp_splitter *splitter)
 static bool survey(job *work)
 {
     const uint32_t stride = 32 << 10;
-    const usp_scanner *scan = usp_scanner_best();
+    const usp_scanner *scan = usp_scanner_at(work->splitter->level);
     const usp_cut_rules *rules = &work->splitter->rules;
     const usp_chunk *chunk = work->chunk;
     usp_buffer *ends = &work->splitter->ends;

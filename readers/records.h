@@ -5,6 +5,7 @@
 
 #include "readers/cutter.h"
 #include "readers/tokenizers/tokenizer.h"
+#include "src/core/level.h"
 
 #define USP_CULPRIT_SHOWN 40 /* bytes */
 
@@ -57,6 +58,7 @@ typedef struct usp_splitter {
     const char *field; /* if set, a line is a JSON object and the record is this string in it */
     bool keep_blank;   /* blank records are ordinary ones; only for bytes without targets */
     uint32_t values;   /* in one step of floats; 0 is 1 */
+    usp_level level;   /* of the kernels */
     bool targets;
     int32_t end_token;
     usp_tokenizer tokenizer;

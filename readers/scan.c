@@ -2,8 +2,6 @@
 
 #include <string.h>
 
-#include "src/core/cpu.h"
-
 static size_t unusual_plain(const uint8_t *text, size_t size)
 {
     const uint64_t ones = UINT64_C(0x0101010101010101), highs = ones << 7;
@@ -47,7 +45,7 @@ static size_t bare_cr_plain(const uint8_t *text, size_t size)
     return size;
 }
 
-const usp_scanner usp_scanner_plain = { lines_plain, count_plain, unusual_plain, bare_cr_plain };
+static const usp_scanner scanner_plain = { lines_plain, count_plain, unusual_plain, bare_cr_plain };
 
 #if USP_HAVE_AVX2
 #include <immintrin.h>
@@ -144,13 +142,85 @@ USP_AVX2 static size_t bare_cr_avx2(const uint8_t *text, size_t size)
 }
 
 static const usp_scanner scanner_avx2 = { lines_avx2, count_avx2, unusual_avx2, bare_cr_avx2 };
+
+enum { STRETCH = 512 }; /* bytes of text whose marks, one bit for each, fill a vector */
+
+/* Lists the set bits of a stretch, four from each 32 at once. NULL if some 32 have more. */
+USP_AVX512 static inline uint32_t *list_marks(const uint64_t *marks, uint32_t base, uint32_t *ends)
+{
+    /* As a float, a lone bit has its place plus 127 for an exponent, and no bit has 0. */
+    __m512i bits = _mm512_load_si512(marks), exponents = _mm512_setzero_si512();
+#pragma GCC unroll 4
+    for (int i = 0; i < 4; i++) {
+        __m512i below = _mm512_sub_epi32(bits, _mm512_set1_epi32(1));
+        __m512i lowest = _mm512_castps_si512(_mm512_cvtepu32_ps(_mm512_andnot_si512(below, bits)));
+        exponents = _mm512_or_si512(exponents, i < 3 ? _mm512_srli_epi32(lowest, 23 - 8 * i)
+                                                     : _mm512_slli_epi32(lowest, 1));
+        bits = _mm512_and_si512(bits, below);
+    }
+    if (_mm512_test_epi32_mask(bits, bits))
+        return NULL;
+
+    __m512i starts = _mm512_add_epi32(
+        _mm512_set1_epi32((int)(base - 127)),
+        _mm512_setr_epi32(0, 0, 0, 0, 32, 32, 32, 32, 64, 64, 64, 64, 96, 96, 96, 96));
+    uint64_t found = _mm512_test_epi8_mask(exponents, exponents);
+    const __m128i parts[4] = { _mm512_castsi512_si128(exponents),
+                               _mm512_extracti32x4_epi32(exponents, 1),
+                               _mm512_extracti32x4_epi32(exponents, 2),
+                               _mm512_extracti32x4_epi32(exponents, 3) };
+#pragma GCC unroll 4
+    for (int i = 0; i < 4; i++, found >>= 16) {
+        __m512i places = _mm512_add_epi32(_mm512_cvtepu8_epi32(parts[i]), starts);
+        _mm512_storeu_si512(ends, _mm512_mask_compress_epi32(places, (__mmask16)found, places));
+        ends += _mm_popcnt_u32((uint16_t)found);
+        starts = _mm512_add_epi32(starts, _mm512_set1_epi32(STRETCH / 4));
+    }
+    return ends;
+}
+
+/* Marks a few stretches before it lists any, since a vector cannot be loaded at once from eight
+ * stores that are still under way. */
+USP_AVX512 static size_t lines_avx512(const uint8_t *text, size_t size, uint8_t delimiter,
+                                      uint32_t base, uint32_t *ends, unsigned *seen)
+{
+    enum { TILE = 4 * STRETCH };
+    const __m512i delimiters = _mm512_set1_epi8((char)delimiter), cr = _mm512_set1_epi8('\r');
+    __m512i lowest = cr;
+    __mmask64 no_cr = UINT64_MAX;
+    size_t done = -(uintptr_t)text % 64 < size ? -(uintptr_t)text % 64 : size;
+    uint32_t *at = ends + lines_plain(text, done, delimiter, base, ends, seen);
+    for (; done + TILE <= size; done += TILE) {
+        _Alignas(64) uint64_t marks[TILE / 64];
+#pragma GCC unroll 8
+        for (size_t i = 0; i < TILE / 64; i++) {
+            __builtin_prefetch(text + done + 64 * i + TILE);
+            __m512i bytes = _mm512_load_si512(text + done + 64 * i);
+            marks[i] = _mm512_cmpeq_epi8_mask(bytes, delimiters);
+            lowest = _mm512_min_epi8(lowest, bytes);
+            no_cr = _mm512_mask_cmpneq_epi8_mask(no_cr, bytes, cr);
+        }
+        for (size_t i = 0; i < TILE; i += STRETCH) {
+            uint32_t from = base + (uint32_t)(done + i),
+                     *next = list_marks(marks + i / 64, from, at);
+            at = next ? next : scan_wide(text + done + i, STRETCH, delimiter, from, at, seen, 5);
+        }
+    }
+    *seen |= (_mm512_cmplt_epi8_mask(lowest, _mm512_set1_epi8(1)) ? USP_SAW_UNUSUAL : 0) |
+             (~no_cr ? USP_SAW_CR : 0);
+    at += lines_avx2(text + done, size - done, delimiter, base + (uint32_t)done, at, seen);
+    return (size_t)(at - ends);
+}
+
+static const usp_scanner scanner_avx512 = { lines_avx512, count_avx2, unusual_avx2, bare_cr_avx2 };
 #endif
 
-const usp_scanner *usp_scanner_best(void)
+const usp_scanner *usp_scanner_at(usp_level level)
 {
 #if USP_HAVE_AVX2
-    if (usp_cpu_avx2())
-        return &scanner_avx2;
+    if (level != USP_LEVEL_PLAIN)
+        return level == USP_LEVEL_AVX2 ? &scanner_avx2 : &scanner_avx512;
 #endif
-    return &usp_scanner_plain;
+    (void)level;
+    return &scanner_plain;
 }

@@ -7,6 +7,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "src/core/level.h"
+
 static inline bool usp_is_space(uint8_t byte)
 {
     return byte == ' ' || (byte >= '\t' && byte <= '\r');
@@ -26,7 +28,7 @@ enum {
     USP_SAW_CR = 2,
 };
 
-#define USP_SCAN_SPARE 8 /* entries of `ends` that may be written beyond the last */
+#define USP_SCAN_SPARE 16 /* entries of `ends` that may be written beyond the last */
 
 typedef struct usp_scanner {
     /* Stores base + i for each delimiter text[i], returns how many, and adds to the flags `seen`.
@@ -39,10 +41,12 @@ typedef struct usp_scanner {
     size_t (*bare_cr)(const uint8_t *text, size_t size);
 } usp_scanner;
 
-extern const usp_scanner usp_scanner_plain;
+const usp_scanner *usp_scanner_at(usp_level level);
 
-/* The fastest that this CPU runs. */
-const usp_scanner *usp_scanner_best(void);
+static inline const usp_scanner *usp_scanner_best(void)
+{
+    return usp_scanner_at(usp_cpu_level());
+}
 
 static inline size_t usp_count_byte(const uint8_t *text, size_t size, uint8_t byte)
 {

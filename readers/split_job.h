@@ -51,6 +51,10 @@ static inline bool usp_split_add(const usp_split_job *work, usp_span record, uin
 /* Does a chunk of a token file, for which nothing after `size` is set. False when out of memory. */
 bool usp_split_flat(const usp_split_job *work);
 
+/* Makes a record of each line, in room that is reserved: of its bytes, or of its words by the
+ * splitter's word_map. False, with no record made, if one is too long, or long and blank. */
+bool usp_list_lines(const usp_split_job *work, bool words);
+
 /* Does the whole chunk without a call per record, if it is clean lines of bytes or words. Returns
  * false, with no record made, if it is not. */
 bool usp_split_lines_at_once(const usp_split_job *work, usp_chunk *chunk);

@@ -2,92 +2,12 @@
  * records.c, to which they leave every chunk with a record that is bad or long and blank. */
 #include "readers/split_job.h"
 #include "readers/tokenizers/unicode.h"
-#include "src/core/cpu.h"
-
-#define INLINE static inline __attribute__((always_inline))
-
-typedef struct line_shape {
-    bool words; /* else bytes, where the chunk's text already is the steps */
-    bool crlf, by_offset;
-    bool keep_blank;
-} line_shape;
-
-INLINE bool list_lines(const usp_split_job *work, line_shape shape)
-{
-    const usp_cut_rules *rules = &work->splitter->rules;
-    const usp_word_map *map = (const usp_word_map *)work->splitter->word_map.data;
-    const uint8_t *text = work->text;
-    const uint32_t *ends = work->ends, size = work->size, bom = work->bom;
-    const uint32_t targets = work->splitter->targets;
-    const uint32_t shift = (uint32_t)(text - work->chunk->storage.data) - targets;
-    const uint64_t half_block = rules->block_size / 2;
-    const uint32_t longest =
-        (uint32_t)(rules->max_record < half_block ? rules->max_record : half_block);
-    const uint64_t base = shape.by_offset ? work->chunk->offset : work->chunk->lines_before;
-    usp_span *restrict records = (usp_span *)work->out->records.data;
-    uint32_t *restrict offsets = (uint32_t *)work->out->offsets.data;
-
-    size_t count = 0;
-    uint32_t begin = bom, token = 0;
-    for (size_t line = 0, lines = work->line_count; line < lines; line++) {
-        uint32_t end = ends[line], length = end - begin, steps, start;
-        if (shape.crlf)
-            length -= (length > 0) & (end < size) & (text[(ptrdiff_t)end - 1] == '\r');
-        /* Empty lines come at random, so they are dropped by arithmetic and not by a branch. */
-        bool unsure = length >= longest;
-        if (shape.words) {
-            start = token;
-            token = usp_tokens_before(map, end - bom);
-            steps = token - start;
-            token += targets;
-        } else {
-            start = begin + shift;
-            steps = length;
-            if (!shape.keep_blank)
-                unsure |= (text[(ptrdiff_t)(begin + length) - 1] | (uint32_t)!length << 8) <= ' ';
-        }
-        if (__builtin_expect(unsure, 0)) {
-            bool blank = !shape.keep_blank && usp_is_blank(text + begin, length, rules->delimiter);
-            if (length >= longest && (blank || length > rules->max_record))
-                return false;
-            steps = blank ? 0 : steps;
-        }
-        usp_prefetch_to_write(records + count, 1024);
-        records[count] =
-            (usp_span){ start, steps + targets, base + (shape.by_offset ? begin : line) };
-        if (!shape.by_offset)
-            offsets[count] = begin;
-        count += shape.keep_blank || steps > 0;
-        begin = end + 1;
-    }
-
-    /* A BOM is no part of the steps, but its line still starts at 0. */
-    if (count && shape.by_offset && records[0].number == bom)
-        records[0].number -= bom;
-    if (count && !shape.by_offset && offsets[0] == bom)
-        offsets[0] = 0;
-    work->out->records.size = count * sizeof *records;
-    work->out->offsets.size = shape.by_offset ? 0 : count * sizeof *offsets;
-    return true;
-}
-
-/* One loop for each common shape, with its tests folded away. */
-INLINE bool list_lines_of(const usp_split_job *work, bool words)
-{
-    if (!words && work->splitter->keep_blank)
-        return work->crlf || work->by_offset
-                   ? list_lines(work, (line_shape){ false, work->crlf, work->by_offset, true })
-                   : list_lines(work, (line_shape){ .keep_blank = true });
-    return work->crlf        ? list_lines(work, (line_shape){ words, true, work->by_offset, false })
-           : work->by_offset ? list_lines(work, (line_shape){ .words = words, .by_offset = true })
-                             : list_lines(work, (line_shape){ .words = words });
-}
 
 static bool split_bytes(const usp_split_job *work, usp_chunk *chunk)
 {
     const usp_splitter *splitter = work->splitter;
     usp_records *out = work->out;
-    if (!list_lines_of(work, false))
+    if (!usp_list_lines(work, false))
         return false;
 
     /* The end token is LF, which mostly stands on both sides of a line already. */
@@ -103,23 +23,6 @@ static bool split_bytes(const usp_split_job *work, usp_chunk *chunk)
     out->steps.size = (size_t)(work->text - out->steps.data) + work->size;
     chunk->storage = spare;
     return true;
-}
-
-#if USP_HAVE_AVX2
-/* The same loop, compiled with an instruction for counting bits. */
-USP_AVX2 static bool list_word_lines_avx2(const usp_split_job *work)
-{
-    return list_lines_of(work, true);
-}
-#endif
-
-static bool list_word_lines(const usp_split_job *work)
-{
-#if USP_HAVE_AVX2
-    if (usp_cpu_avx2())
-        return list_word_lines_avx2(work);
-#endif
-    return list_lines_of(work, true);
 }
 
 /* With targets, each LF is a token too, and so the end token of the lines on both sides of it. */
@@ -139,7 +42,7 @@ static bool split_words(const usp_split_job *work)
     uint32_t *tokens = (uint32_t *)steps->data + splitter->targets;
     size_t count = tokenizer->words->find(text, size, splitter->targets, tokens,
                                           (usp_word_map *)splitter->word_map.data);
-    if (!list_word_lines(work))
+    if (!usp_list_lines(work, true))
         return false;
     text[size] = '\n';
     tokenizer->words->look_up(tokenizer->vocab, text, tokens, count);

@@ -77,7 +77,7 @@ static bool try_seeds(usp_short_words *index, const buckets *lists)
     for (uint32_t size = largest; size > 0; size--)
         for (size_t bucket = 0; bucket < lists->count; bucket++)
             for (uint64_t n = 0; lists->size[bucket] == size &&
-                                 !try_pilot(index, lists, bucket, (uint32_t)usp_random(0, n));)
+                                 !try_pilot(index, lists, bucket, (uint32_t)usp_random(0, n) | 1);)
                 if (++n == MOST_PILOTS)
                     return false;
     return true;
@@ -132,8 +132,8 @@ bool usp_short_words_build(usp_short_words *index, const usp_word_table *table, 
     /* The words differ, so nearly every seed will do; the ids do not depend on which. */
     for (uint64_t attempt = 1; ok; attempt++) {
         memset(index->slots, 0, slots * sizeof *index->slots);
-        index->seeds[0] = usp_random(attempt, 0);
-        index->seeds[1] = usp_random(attempt, 1);
+        index->seeds[0] = usp_random(attempt, 0) | 1;
+        index->seeds[1] = usp_random(attempt, 1) | 1;
         if (try_seeds(index, &lists))
             break;
     }

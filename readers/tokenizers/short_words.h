@@ -22,8 +22,8 @@ typedef struct usp_short_word {
 
 typedef struct usp_short_words {
     usp_short_word *slots;
-    uint32_t *pilots; /* per bucket: the number that sends its words to free slots */
-    uint64_t seeds[2];
+    uint32_t *pilots;  /* per bucket: the number that sends its words to free slots */
+    uint64_t seeds[2]; /* odd */
     unsigned slot_shift, bucket_shift;
 } usp_short_words;
 
@@ -51,14 +51,13 @@ static inline usp_short_word usp_short_word_load(const uint8_t *word, size_t siz
 
 static inline uint64_t usp_short_word_hash(const usp_short_words *index, usp_short_word key)
 {
-    __uint128_t product = (__uint128_t)(key.head ^ index->seeds[0]) * (key.tail ^ index->seeds[1]);
-    return (uint64_t)product ^ (uint64_t)(product >> 64);
+    return key.head * index->seeds[0] + key.tail * index->seeds[1];
 }
 
 static inline size_t usp_short_word_slot(const usp_short_words *index, uint64_t hash,
                                          uint32_t pilot)
 {
-    return (size_t)(((hash ^ pilot) * UINT64_C(0x9E3779B97F4A7C15)) >> index->slot_shift);
+    return (size_t)(hash * pilot >> index->slot_shift);
 }
 
 /* The one slot that may hold the key. */

@@ -17,7 +17,7 @@ typedef struct job {
 
 bool usp_tokenizer_init(usp_tokenizer *tokenizer)
 {
-    tokenizer->words = usp_words_best();
+    tokenizer->words = usp_words_at(usp_cpu_level());
     tokenizer->c_locale = newlocale(LC_ALL_MASK, "C", (locale_t)0);
     if (tokenizer->kind == USP_TOKENS_BPE &&
         !(tokenizer->bpe = usp_bpe_worker_new(tokenizer->vocab)))

@@ -5,6 +5,7 @@
 
 #include "readers/scan.h"
 #include "readers/tokenizers/vocab.h"
+#include "src/core/level.h"
 
 /* Which of 64 bytes start a token, and how many tokens start before them. */
 typedef struct usp_word_map {
@@ -29,10 +30,7 @@ typedef struct usp_word_kernels {
     void (*look_up)(const usp_vocab *vocab, const uint8_t *text, uint32_t *tokens, size_t count);
 } usp_word_kernels;
 
-extern const usp_word_kernels usp_words_plain;
-
-/* The fastest that this CPU runs. */
-const usp_word_kernels *usp_words_best(void);
+const usp_word_kernels *usp_words_at(usp_level level);
 
 /* Moves `*at` to the next word and returns its length, or 0 if none is left. */
 static inline size_t usp_next_word(const uint8_t *text, size_t size, size_t *at)

@@ -11,6 +11,7 @@ libcore_la_SOURCES += \
 	src/core/error.h \
 	src/core/file.c src/core/file.h \
 	src/core/json.c src/core/json.h \
+	src/core/level.h \
 	src/core/random.c src/core/random.h \
 	src/core/size.c src/core/size.h \
 	src/core/sized.h \

@@ -17,6 +17,7 @@ check_PROGRAMS += tests/pipeline/test_export
 check_PROGRAMS += tests/pipeline/test_files
 check_PROGRAMS += tests/pipeline/test_options
 check_PROGRAMS += tests/pipeline/test_out_of_memory
+check_PROGRAMS += tests/pipeline/test_piles
 check_PROGRAMS += tests/pipeline/test_pipes
 check_PROGRAMS += tests/pipeline/test_resume
 check_PROGRAMS += tests/pipeline/test_shards

@@ -1,4 +1,4 @@
-/* Both sets of kernels that fill a batch, against simple loops. Every array has exactly the slack
+/* Every set of kernels that fill a batch, against simple loops. Every array has exactly the slack
  * that the kernels are promised, so a sanitizer sees any more. */
 #include "queues/segments.h"
 
@@ -11,7 +11,7 @@ enum { MOST_ROWS = 150, MOST_SOURCES = 12 };
 
 static const usp_segment_kernels *kernels_of(int round)
 {
-    return round % 2 ? usp_segments_best() : &usp_segments_plain;
+    return usp_segments_at((usp_level)(round % ((int)usp_cpu_level() + 1)));
 }
 
 static uint8_t *noise(test_rng *rng, size_t size)
@@ -113,10 +113,14 @@ static void test_packed_and_positions(void **state)
         size_t count = 1 + rng_below(&rng, MOST_SOURCES), end = 0;
         source sources[MOST_SOURCES];
         usp_piece pieces[MOST_SOURCES];
+        bool brief = rng_below(&rng, 3) == 0; /* on both sides of the limits for staging as bytes */
         for (size_t i = 0; i < count; i++) {
             size_t length = rng_below(&rng, 4) ? random_steps(&rng) : 1;
+            length = brief ? 1 + length % 66 : length;
             size_t to = end + (rng_below(&rng, 4) ? 0 : rng_below(&rng, 70));
-            size_t position = rng_below(&rng, 4) ? rng_below(&rng, 99) : INT32_MAX - length;
+            size_t position = brief                ? rng_below(&rng, 200)
+                              : rng_below(&rng, 4) ? rng_below(&rng, 99)
+                                                   : INT32_MAX - length;
             make_source(&rng, &column, length, &sources[i]);
             pieces[i] = (usp_piece){ sources[i].arrays, sources[i].at, (int32_t)length,
                                      (uint32_t)to, (int32_t)position };
@@ -185,12 +189,59 @@ static void test_advance(void **state)
     }
 }
 
+static void test_reload(void **state)
+{
+    (void)state;
+    test_rng rng = { .seed = 4 };
+    for (int round = 0; round < 3000; round++) {
+        size_t count = 1 + rng_below(&rng, MOST_ROWS), first = rng_below(&rng, count) / 64 * 64;
+        size_t index = rng_below(&rng, 9), size = count * (sizeof(usp_rest) + USP_ROW_FACTS_SIZE);
+        uint64_t vacant = 0, odds = rng_below(&rng, 5);
+        for (size_t row = first; row < count && row < first + 64; row++)
+            vacant |= (uint64_t)(rng_below(&rng, 4) < odds) << row % 64;
+        const uint8_t *arrays[1] = { NULL };
+        usp_span *spans = (usp_span *)noise(&rng, (index + 64) * sizeof *spans);
+        const usp_run_view run = { .arrays = arrays,
+                                   .spans = spans,
+                                   .first_index = (int64_t)rng_below(&rng, INT64_MAX / 2),
+                                   .number_base = rng_below(&rng, UINT64_MAX) };
+
+        uint8_t *memory[2] = { noise(&rng, size), noise(&rng, size) };
+        memcpy(memory[1], memory[0], size);
+        usp_rest *rows[2];
+        usp_row_facts facts[2];
+        for (int i = 0; i < 2; i++) {
+            rows[i] = (usp_rest *)memory[i];
+            facts[i].insertion_index = (int64_t *)(rows[i] + count);
+            facts[i].number = (uint64_t *)(facts[i].insertion_index + count);
+            facts[i].prefix = (uint32_t *)(facts[i].number + count);
+            facts[i].epoch = (int32_t *)(facts[i].prefix + count);
+            facts[i].total_length = facts[i].epoch + count;
+        }
+        size_t next = kernels_of(round)->reload(rows[0], facts, first, count, vacant, &run, index);
+        for (size_t row = first; vacant; row++, vacant >>= 1) {
+            if (!(vacant & 1))
+                continue;
+            rows[1][row] = (usp_rest){ arrays, spans[index].start, (int32_t)spans[index].length };
+            facts[1].total_length[row] = (int32_t)spans[index].length;
+            facts[1].number[row] = run.number_base + spans[index].number;
+            facts[1].insertion_index[row] = run.first_index + (int64_t)index++;
+        }
+        assert_int_equal(next, index);
+        assert_memory_equal(memory[0], memory[1], size);
+        free(memory[0]);
+        free(memory[1]);
+        free(spans);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_padded),
         cmocka_unit_test(test_packed_and_positions),
         cmocka_unit_test(test_advance),
+        cmocka_unit_test(test_reload),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

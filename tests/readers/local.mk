@@ -17,7 +17,7 @@ check_PROGRAMS += \
 	tests/readers/test_growing_files
 tests_readers_test_binary_readers_state_LDFLAGS = $(failing_link)
 EXTRA_DIST += tests/readers/binary.h tests/readers/tensorflow
-check_PROGRAMS += tests/readers/test_scan
+check_PROGRAMS += tests/readers/test_list_lines tests/readers/test_scan
 check_PROGRAMS += tests/readers/test_tokenizers
 check_PROGRAMS += tests/readers/test_bpe
 tests_readers_test_bpe_LDFLAGS = $(failing_link)

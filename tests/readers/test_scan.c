@@ -1,4 +1,4 @@
-/* Both sets of scanning kernels against a loop over the bytes. */
+/* Every set of scanning kernels against a loop over the bytes. */
 #include "readers/scan.h"
 
 #include "tests/support/support.h"
@@ -38,10 +38,10 @@ static void check_scanner(const usp_scanner *scan, const uint8_t *text, size_t s
     free(ends);
 }
 
-static void check_both(const uint8_t *text, size_t size, uint8_t delimiter)
+static void check_all(const uint8_t *text, size_t size, uint8_t delimiter)
 {
-    check_scanner(&usp_scanner_plain, text, size, delimiter);
-    check_scanner(usp_scanner_best(), text, size, delimiter);
+    for (usp_level level = USP_LEVEL_PLAIN; level <= usp_cpu_level(); level++)
+        check_scanner(usp_scanner_at(level), text, size, delimiter);
 }
 
 /* Some of the places lie past the end, where nothing counts. */
@@ -58,10 +58,24 @@ static void test_one_special_thing_at_every_place(void **state)
             for (size_t k = 0; k < sizeof things / sizeof *things; k++) {
                 memset(text, 'x', size + READ_PAST);
                 memcpy(text + at, things[k].data, things[k].size);
-                check_both(text, size, '\n');
+                check_all(text, size, '\n');
             }
         }
         free(text);
+    }
+}
+
+/* The widest kernel takes 2 KiB at a time, and up to four delimiters in 32 bytes. */
+static void test_a_cluster_at_every_place_of_a_long_text(void **state)
+{
+    (void)state;
+    enum { SIZE = 2200 };
+    uint8_t text[SIZE + READ_PAST];
+    for (size_t at = 0; at < SIZE; at++) {
+        memset(text, 'x', sizeof text);
+        text[SIZE - 1 - at] = (uint8_t) "\r\x80"[at % 3];
+        memset(text + at, '\n', 1 + at % 5);
+        check_all(text, SIZE, '\n');
     }
 }
 
@@ -87,7 +101,7 @@ static void test_random_text_of_any_density(void **state)
             if (i && text[i] == '\n' && rng_below(&rng, crlf) == 0)
                 text[i - 1] = '\r';
         }
-        check_both(text, size, delimiter);
+        check_all(text, size, delimiter);
         free(memory);
     }
 }
@@ -107,6 +121,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_one_special_thing_at_every_place),
+        cmocka_unit_test(test_a_cluster_at_every_place_of_a_long_text),
         cmocka_unit_test(test_random_text_of_any_density),
         cmocka_unit_test(test_what_is_blank),
     };

@@ -1,4 +1,4 @@
-/* Both sets of word kernels against simple loops, and the Unicode helpers against utf8proc. */
+/* Every set of word kernels against simple loops, and the Unicode helpers against utf8proc. */
 #include <utf8proc.h>
 
 #include "readers/tokenizers/unicode.h"
@@ -115,8 +115,8 @@ static void check_random_words(test_rng *rng, const usp_vocab *vocab, size_t kno
         if (word || (with_lf && space == '\n'))
             append(&expected, &next, sizeof next);
     }
-    check_word_kernels(&usp_words_plain, vocab, &text, with_lf, &expected);
-    check_word_kernels(usp_words_best(), vocab, &text, with_lf, &expected);
+    for (usp_level level = USP_LEVEL_PLAIN; level <= usp_cpu_level(); level++)
+        check_word_kernels(usp_words_at(level), vocab, &text, with_lf, &expected);
     usp_buffer_clear(&text);
     usp_buffer_clear(&expected);
 }
