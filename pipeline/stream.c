@@ -145,15 +145,26 @@ static usp_status feed(usp_feeder *feeder, usp_saver *saver, int64_t timeout_ms,
     return usp_repeat(err, &feeder->outcome);
 }
 
-/* USP_OK or USP_END once the shard has what its next batch needs. */
-static usp_status prepare(const usp_stream *stream, size_t shard, usp_deadline *deadline,
-                          usp_error *err)
+static usp_status ask(usp_saver *saver, usp_batch **out, usp_error *err)
 {
+    return out ? usp_saver_next(saver, 0, out, err) : usp_saver_ready(saver, err);
+}
+
+/* Feeds a shard until it has what its next batch needs, and makes that batch unless `out` is NULL.
+ * A saver gets a stretch only when it cannot do without, so a bad record stops no batch that comes
+ * before it. USP_END comes without a message. */
+static usp_status supply(const usp_stream *stream, size_t shard, usp_deadline *deadline,
+                         usp_batch **out, usp_error *err)
+{
+    usp_saver *saver = stream->savers[shard];
     for (;;) {
-        usp_status st = usp_saver_ready(stream->savers[shard], NULL);
+        /* The frequent answers need no message, so only the others are asked for again. */
+        usp_status st = ask(saver, out, NULL);
+        if (st != USP_OK && st != USP_END && st != USP_ETIMEOUT)
+            st = ask(saver, out, err);
         if (st != USP_ETIMEOUT)
-            return st == USP_OK || st == USP_END ? st : usp_no_memory(err);
-        st = feed(stream->feeders[shard], stream->savers[shard], usp_deadline_left(deadline), err);
+            return st;
+        st = feed(stream->feeders[shard], saver, usp_deadline_left(deadline), err);
         if (st != USP_OK)
             return st;
     }
@@ -169,34 +180,25 @@ static usp_status next_of_shards(usp_stream *stream, usp_deadline *deadline, usp
         usp_feeder_start(stream->feeders[i]);
     size_t ended = 0;
     for (size_t i = 0; (st == USP_OK || st == USP_END) && i < stream->count; i++) {
-        st = prepare(stream, i, deadline, err);
+        st = supply(stream, i, deadline, NULL, err);
         ended += st == USP_END;
     }
     if (st != USP_OK && st != USP_END)
         return st;
     stream->ended = ended == stream->count;
     if (stream->ended)
-        return usp_fail(err, USP_END, "end of input");
+        return USP_END;
     return usp_saver_stack(stream->saver, stream->savers, stream->count,
                            (int64_t)usp_rank_first_shard(options), options->shards, out, err);
 }
 
-/* A saver gets a stretch only when it cannot do without, so a bad record stops no batch that comes
- * before it. */
 usp_status usp_stream_next(usp_stream *stream, int64_t timeout_ms, usp_batch **out, usp_error *err)
 {
     usp_deadline deadline = { .timeout_ms = timeout_ms };
-    if (stream->savers[0] != stream->saver)
-        return next_of_shards(stream, &deadline, out, err);
-    for (;;) {
-        /* The frequent answers need no message, so only the others are asked for again. */
-        usp_status st = usp_saver_next(stream->saver, 0, out, NULL);
-        if (st != USP_OK && st != USP_ETIMEOUT)
-            st = usp_saver_next(stream->saver, 0, out, err);
-        if (st != USP_ETIMEOUT || (st = feed(stream->feeders[0], stream->saver,
-                                             usp_deadline_left(&deadline), err)) != USP_OK)
-            return st;
-    }
+    usp_status st = stream->savers[0] == stream->saver
+                        ? supply(stream, 0, &deadline, out, err)
+                        : next_of_shards(stream, &deadline, out, err);
+    return st == USP_END ? usp_fail(err, USP_END, "end of input") : st;
 }
 
 /* What the rows have left, and the records of the last parcel that have no row yet. */
