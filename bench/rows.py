@@ -75,7 +75,7 @@ def several_files(setting: Setting) -> Iterator[Result]:
     corpus = setting.prose
     for codec in ("gzip", "lz4", "zstd"):
         peer_name, peer = PEERS[codec]
-        for count, flags, target in ((20, [], 1.7), (20, ["--shuffle"], 1.7), (2, [], None)):
+        for count, flags, aim in ((20, [], 1.7), (20, ["--shuffle"], 1.7), (2, [], None)):
             folder = corpus.parts(codec, count)
             ours, theirs = alternate(
                 partial(seconds, batch(folder, *flags)),
@@ -88,8 +88,7 @@ def several_files(setting: Setting) -> Iterator[Result]:
                 f"{corpus.size() / MB / ours:,.0f} MB/s",
                 f"{peer_name}, {corpus.size() / MB / theirs:,.0f} MB/s",
                 theirs / ours,
-                f"≥ {target}" if target else "",
-                theirs / ours >= target if target else None,
+                aim=aim,
             )
 
 

@@ -29,6 +29,7 @@ libstream_la_SOURCES += \
 	pipeline/reading.c pipeline/reading.h \
 	pipeline/recipe.c pipeline/recipe.h \
 	pipeline/resume.h pipeline/resume_check.c pipeline/resume_fill.c \
+	pipeline/scout.c pipeline/scout.h \
 	pipeline/shards.c pipeline/shards.h \
 	pipeline/piles.c pipeline/piles.h \
 	pipeline/shuffler.c pipeline/shuffler.h \

@@ -5,6 +5,7 @@
 #include <sys/resource.h>
 #include <unspool/block_queue.h>
 
+#include "pipeline/scout.h"
 #include "pipeline/shards.h"
 #include "src/core/cpu.h"
 #include "src/core/error.h"
@@ -43,8 +44,9 @@ struct usp_reading {
     usp_place start;
     usp_cutter *cutters[USP_LANES]; /* each used by the worker that made its lane busy */
 
-    pthread_mutex_t lock; /* guards the next five */
+    pthread_mutex_t lock; /* guards the next six */
     usp_order order;
+    usp_scout scout;
     uint64_t claimed;
     unsigned busy;
     bool over;
@@ -87,40 +89,85 @@ static void stop(void *context, const usp_error *cause)
     pthread_mutex_unlock(&reading->lock);
 }
 
-/* Waits for a task. Returns false with a gift in its place, or with neither if all is claimed. */
-static bool claim(worker *self, usp_task *task, uint64_t *number)
+/* The next task, and the order after it, without claiming it. */
+static usp_task look_ahead(const usp_reading *reading, usp_order *after)
+{
+    *after = reading->order;
+    usp_task task = usp_order_next(after, reading->corpus, reading->busy);
+    if (usp_scout_is_at(&reading->scout, &task))
+        task.kind = USP_TASK_WAIT;
+    return task;
+}
+
+static void close_block(usp_reading *reading, const usp_parcel *parcel)
+{
+    int lane = parcel->task.lane;
+    reading->busy &= ~(1U << lane);
+    reading->order.lanes[lane].open = !parcel->ends_file;
+    if (parcel->error.status != USP_OK)
+        end_claims(reading);
+}
+
+typedef enum duty {
+    DUTY_NONE,    /* all is claimed */
+    DUTY_TASK,    /* the task, under the job's number */
+    DUTY_SCOUT,   /* the scout's task */
+    DUTY_GIFT,    /* the job, which is cut */
+    DUTY_SCOUTED, /* the job, which is finished */
+} duty;
+
+static duty take_task(usp_reading *reading, const usp_task *task, job *out)
+{
+    out->number = reading->claimed++;
+    if (task->kind == USP_TASK_STREAM) {
+        reading->busy |= 1U << task->lane;
+        out->parcel = usp_scout_hand_over(&reading->scout, task, &reading->cutters[task->lane]);
+        if (out->parcel)
+            close_block(reading, out->parcel);
+    }
+    usp_order after;
+    if (task->kind == USP_TASK_DONE)
+        end_claims(reading);
+    else if (reading->idle && look_ahead(reading, &after).kind != USP_TASK_WAIT)
+        wake_one(reading);
+    return out->parcel ? DUTY_SCOUTED : DUTY_TASK;
+}
+
+/* Waits for something to do. */
+static duty claim(worker *self, usp_task *task, job *out)
 {
     usp_reading *reading = self->reading;
-    bool claimed = false;
+    duty found = DUTY_NONE;
     pthread_mutex_lock(&reading->lock);
-    while (!claimed && !self->gift.parcel && !reading->over) {
-        *task = usp_order_next(&reading->order, reading->corpus, reading->busy);
-        claimed = task->kind != USP_TASK_WAIT;
-        self->idle = !claimed;
-        if (self->idle) {
+    while (!found && !self->gift.parcel && !reading->over) {
+        usp_order after;
+        *task = look_ahead(reading, &after);
+        if (task->kind != USP_TASK_WAIT) {
+            reading->order = after;
+            found = take_task(reading, task, out);
+        } else if (usp_scout_set_out(&reading->scout, &reading->order, reading->corpus)) {
+            *task = reading->scout.task;
+            found = DUTY_SCOUT;
+        } else {
+            self->idle = true;
             self->next_idle = reading->idle;
             reading->idle = self;
         }
         while (self->idle)
             pthread_cond_wait(&self->wake, &reading->lock);
     }
-    if (claimed) {
-        *number = reading->claimed++;
-        if (task->kind == USP_TASK_STREAM)
-            reading->busy |= 1U << task->lane;
-        usp_order ahead = reading->order;
-        if (task->kind == USP_TASK_DONE)
-            end_claims(reading);
-        else if (reading->idle &&
-                 usp_order_next(&ahead, reading->corpus, reading->busy).kind != USP_TASK_WAIT)
-            wake_one(reading);
+    if (self->gift.parcel) {
+        *out = self->gift;
+        self->gift.parcel = NULL;
+        found = DUTY_GIFT;
     }
     pthread_mutex_unlock(&reading->lock);
-    self->has_room = false;
-    return claimed;
+    self->has_room = found == DUTY_SCOUT;
+    return found;
 }
 
-static usp_status open_lane(usp_reading *reading, const usp_task *task, usp_error *err)
+static usp_status open_lane(usp_reading *reading, const usp_task *task, usp_cutter **cutter,
+                            usp_error *err)
 {
     const usp_recipe *recipe = reading->corpus->recipe;
     const usp_input *input = &reading->corpus->inputs[task->file];
@@ -133,20 +180,18 @@ static usp_status open_lane(usp_reading *reading, const usp_task *task, usp_erro
     usp_status st = usp_corpus_open_file(reading->corpus, task->file, &spec.fd, err);
     if (st != USP_OK)
         return st;
-    usp_cutter **cutter = &reading->cutters[task->lane];
     st = usp_cutter_open(&recipe->rules, &spec, &from->cursor, from->point, cutter, err);
     if (st == USP_OK)
         usp_cutter_set_flat(*cutter, usp_input_flat(input));
     return st;
 }
 
-static usp_status cut_stream(worker *self, usp_parcel *parcel)
+static usp_status cut_stream(worker *self, usp_cutter **cutter, usp_parcel *parcel)
 {
     usp_reading *reading = self->reading;
     const usp_recipe *recipe = reading->corpus->recipe;
     const usp_task *task = &parcel->task;
-    usp_cutter **cutter = &reading->cutters[task->lane];
-    usp_status st = *cutter ? USP_OK : open_lane(reading, task, &parcel->error);
+    usp_status st = *cutter ? USP_OK : open_lane(reading, task, cutter, &parcel->error);
     if (st != USP_OK)
         return st;
 
@@ -194,12 +239,8 @@ static usp_status cut_plain(worker *self, usp_parcel *parcel)
 static bool leave_lane(worker *self, job cut)
 {
     usp_reading *reading = self->reading;
-    int lane = cut.parcel->task.lane;
     pthread_mutex_lock(&reading->lock);
-    reading->busy &= ~(1U << lane);
-    reading->order.lanes[lane].open = !cut.parcel->ends_file;
-    if (cut.parcel->error.status != USP_OK)
-        end_claims(reading);
+    close_block(reading, cut.parcel);
     worker *other = wake_one(reading);
     if (other) {
         usp_chunk spare = other->chunk;
@@ -212,10 +253,9 @@ static bool leave_lane(worker *self, job cut)
     return other != NULL;
 }
 
-static usp_status finish(worker *self, job cut, usp_error *err)
+static void split(worker *self, usp_parcel *parcel)
 {
     usp_reading *reading = self->reading;
-    usp_parcel *parcel = cut.parcel;
     if (parcel->task.foreign)
         usp_pass_chunk(&self->splitter, &self->chunk, &parcel->records);
     else if (parcel->task.kind != USP_TASK_EPOCH_END &&
@@ -227,7 +267,17 @@ static usp_status finish(worker *self, job cut, usp_error *err)
                       reading->corpus->inputs[parcel->task.file].path);
     }
     usp_chunk_reset(&self->chunk);
-    return usp_block_queue_put(reading->queue, cut.number, parcel, err);
+}
+
+static void scout_ahead(worker *self, usp_parcel *parcel)
+{
+    usp_reading *reading = self->reading;
+    parcel->error.status = cut_stream(self, &reading->scout.cutter, parcel);
+    size_t blocks = self->chunk.size / reading->corpus->recipe->rules.block_size;
+    split(self, parcel);
+    pthread_mutex_lock(&reading->lock);
+    usp_scout_keep(&reading->scout, parcel, blocks);
+    pthread_mutex_unlock(&reading->lock);
 }
 
 static usp_status step(void *context, usp_error *err)
@@ -239,28 +289,34 @@ static usp_status step(void *context, usp_error *err)
     if (!self->has_room &&
         usp_block_queue_reserve(reading->queue, USP_FOREVER, &cut.number, NULL) != USP_OK)
         return USP_END;
-    if (!claim(self, &task, &cut.number)) {
-        cut = self->gift;
-        self->gift.parcel = NULL;
-        return cut.parcel ? finish(self, cut, err) : USP_END;
-    }
-    if (task.kind == USP_TASK_DONE) {
+    duty found = claim(self, &task, &cut);
+    if (found == DUTY_NONE)
+        return USP_END;
+    if (found == DUTY_TASK && task.kind == USP_TASK_DONE) {
         usp_block_queue_fail(reading->queue, cut.number, &(usp_error){ USP_END, "end of input" });
         return USP_END;
     }
 
-    cut.parcel = usp_parcel_get(self->pool);
-    if (!cut.parcel)
-        return usp_no_memory(err);
-    cut.parcel->task = task;
-    if (task.kind == USP_TASK_PLAIN)
-        cut.parcel->error.status = cut_plain(self, cut.parcel);
-    if (task.kind == USP_TASK_STREAM) {
-        cut.parcel->error.status = cut_stream(self, cut.parcel);
-        if (leave_lane(self, cut))
+    if (!cut.parcel) {
+        cut.parcel = usp_parcel_get(self->pool);
+        if (!cut.parcel)
+            return usp_no_memory(err);
+        cut.parcel->task = task;
+        if (found == DUTY_SCOUT) {
+            scout_ahead(self, cut.parcel);
             return USP_OK;
+        }
+        if (task.kind == USP_TASK_PLAIN)
+            cut.parcel->error.status = cut_plain(self, cut.parcel);
+        if (task.kind == USP_TASK_STREAM) {
+            cut.parcel->error.status = cut_stream(self, &reading->cutters[task.lane], cut.parcel);
+            if (leave_lane(self, cut))
+                return USP_OK;
+        }
     }
-    return finish(self, cut, err);
+    if (found != DUTY_SCOUTED)
+        split(self, cut.parcel);
+    return usp_block_queue_put(reading->queue, cut.number, cut.parcel, err);
 }
 
 /* Each worker keeps a file open. They get half of what the lanes and checkpoints leave. */
@@ -340,6 +396,7 @@ void usp_reading_free(usp_reading *reading)
     }
     for (int i = 0; i < USP_LANES; i++)
         usp_cutter_free(reading->cutters[i]);
+    usp_scout_clear(&reading->scout);
     usp_block_queue_free(reading->queue);
     usp_parcel_pool_clear(&reading->guest_pool);
     usp_cancel_free(reading->cancel);

@@ -1,6 +1,7 @@
 """ISA-L and zlib, which UNSPOOL_CPU=portable selects, must not be told apart."""
 
 import functools
+import gzip
 import itertools
 import os
 import subprocess
@@ -40,3 +41,21 @@ def test_a_cut_file_gives_the_same_text_and_message(tool):
     assert (first.stdout, first.stderr) == (second.stdout, second.stderr)
     assert TEXT.startswith(first.stdout)
     assert len(first.stdout) > 100_001
+
+
+@pytest.mark.threads
+@pytest.mark.parametrize("damaged", [False, True])
+def test_reading_the_next_file_early_changes_nothing(damaged):
+    """The second file is longer than what may be read of it ahead of its turn."""
+    line = b"x" * 4000 + b"\n"
+    texts = [b"%d" % n + line * count for n, count in enumerate([3000, 2500, 1, 300, 300])]
+    files = [gzip.compress(text, 1) for text in texts]
+    if damaged:
+        files[3] = files[3][:-500]
+    for number, data in enumerate(files):
+        write(f"in/{number}.gz", data)
+    job = ["batch", "in", "--unroll", 2, "--tokens", "words", "--vocab", write("v", "<unk>\n")]
+    alone, together = (run(*job, "--threads", n, status=int(damaged)) for n in (1, 3))
+    assert len(alone.stdout.splitlines()) > 170
+    assert (together.stdout, together.stderr) == (alone.stdout, alone.stderr)
+    assert (b"in/3.gz" in alone.stderr) == damaged

@@ -29,7 +29,7 @@ static int write_files(void **state)
                                              VARIANT_GZIP_MEMBERS };
     (void)state;
     for (int i = 0; i < FILES; i++) {
-        usp_buffer text = sample_text((uint64_t)i, (i ? 1 : 3) * (size_t)FILE_SIZE);
+        usp_buffer text = sample_text((uint64_t)i, (i % 2 ? 1 : 3) * (size_t)FILE_SIZE);
         paths[i] =
             compressed_file(variant_name(variants[i]), variants[i], text.data, text.size, 2000);
         usp_buffer_clear(&text);
