@@ -9,6 +9,7 @@
 #include "ops/family.h"
 #include "ops/panels.h"
 #include "src/core/cpu.h"
+#include "src/core/size.h"
 
 /* Each tile packs its own operands, so smaller ones would waste time. */
 #define LONGEST_SIDE 1024
@@ -23,15 +24,10 @@ typedef struct tiling {
     size_t across;
 } tiling;
 
-static size_t parts(size_t size, size_t part)
-{
-    return (size + part - 1) / part;
-}
-
 static void halve(tiling *t)
 {
     size_t *side = t->rows >= t->columns ? &t->rows : &t->columns;
-    *side = parts(parts(*side, 2), SIDE_STEP) * SIDE_STEP;
+    *side = usp_parts(usp_parts(*side, 2), SIDE_STEP) * SIDE_STEP;
 }
 
 static void add_bias(const usp_product *p, size_t row, size_t column, size_t count)
@@ -90,7 +86,7 @@ size_t usp_gemm_room(const usp_pool *pool, const usp_product *product)
 size_t usp_gemm_packed_size(const usp_product *product)
 {
     return uses_panels(product)
-               ? product->k * parts(product->n, USP_PANEL) * USP_PANEL * sizeof(float)
+               ? product->k * usp_parts(product->n, USP_PANEL) * USP_PANEL * sizeof(float)
                : 0;
 }
 
@@ -128,8 +124,8 @@ void usp_gemm(usp_pool *pool, const usp_product *product, void *room)
             halve(&t);
         while (t.rows > LONGEST_SIDE || t.columns > LONGEST_SIDE);
     }
-    t.across = parts(n, t.columns);
-    usp_pool_for(pool, parts(m, t.rows) * t.across, multiply_tile, &t);
+    t.across = usp_parts(n, t.columns);
+    usp_pool_for(pool, usp_parts(m, t.rows) * t.across, multiply_tile, &t);
 }
 
 static void set_up_blas(void)

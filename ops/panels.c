@@ -4,6 +4,7 @@
 #include "ops/panels.h"
 
 #include "src/core/cpu.h"
+#include "src/core/size.h"
 
 #if USP_HAVE_AVX2
 #include <immintrin.h>
@@ -22,16 +23,6 @@
 #define A_STRIDE (USP_PANEL_DEPTH + USP_LINE)
 
 _Static_assert(sizeof(float) * A_STRIDE * (MOST_COLUMNS + BAND) <= USP_PANELS_ROOM, "room");
-
-static size_t parts(size_t size, size_t part)
-{
-    return (size + part - 1) / part;
-}
-
-static size_t least(size_t a, size_t b)
-{
-    return a < b ? a : b;
-}
 
 /* Zeros stand for what is past the end. */
 INLINE __m256 load_up_to(const float *from, size_t at, size_t end)
@@ -63,7 +54,7 @@ INLINE void transpose(float *to, const float *from, size_t stride)
 
 INLINE void pack_columns(float *to, const float *from, size_t depth, size_t width, size_t stride)
 {
-    for (size_t j = 0; j < parts(width, USP_PANEL) * USP_PANEL; j += LANES) {
+    for (size_t j = 0; j < usp_parts(width, USP_PANEL) * USP_PANEL; j += LANES) {
         float *half = to + j / USP_PANEL * USP_PANEL * depth + j % USP_PANEL;
         bool more = j + USP_PANEL + LANES <= width;
         size_t k = 0;
@@ -86,7 +77,7 @@ INLINE void pack_rows(float *to, const float *from, size_t depth, size_t width, 
 {
     for (size_t first = 0; first < depth; first += LANES)
         for (size_t j = 0; j < width; j += USP_PANEL)
-            for (size_t k = first; k < least(first + LANES, depth); k++) {
+            for (size_t k = first; k < usp_least(first + LANES, depth); k++) {
                 float *line = to + j * depth + k * USP_PANEL;
                 if (k + LANES < depth)
                     __builtin_prefetch(from + (k + LANES) * stride + j);
@@ -148,9 +139,9 @@ typedef struct block {
 static inline size_t band_size(const block *b, size_t row, bool transposed)
 {
     size_t left = b->end_row - row;
-    return least(left, transposed                             ? BAND
-                       : left == (size_t)2 * USP_SHORT_SLIVER ? USP_SHORT_SLIVER
-                                                              : USP_SLIVER);
+    return usp_least(left, transposed                             ? BAND
+                           : left == (size_t)2 * USP_SHORT_SLIVER ? USP_SHORT_SLIVER
+                                                                  : USP_SLIVER);
 }
 
 INLINE usp_area area_at(const usp_product *p, const block *b, size_t row, bool transposed)
@@ -178,7 +169,7 @@ INLINE void multiply_band(const tiling *t, const block *b, size_t row, float *le
                       .addend_stride = b->k ? p->n : 0,
                       .c_stride = p->n,
                       .transposed = transposed,
-                      .slivers = parts(end - row, USP_SLIVER) };
+                      .slivers = usp_parts(end - row, USP_SLIVER) };
     if (transposed) {
         pack_band(left, now);
     } else if (now.runs < USP_SLIVER) {
@@ -192,7 +183,7 @@ INLINE void multiply_band(const tiling *t, const block *b, size_t row, float *le
         one.b = right;
         one.c = (float *)p->c + row * p->n + b->column;
         one.addend = b->k ? one.c : bias;
-        t->patches(&one, least(USP_SLIVER, end - row), width, &next);
+        t->patches(&one, usp_least(USP_SLIVER, end - row), width, &next);
         one.slivers--;
         one.a += transposed ? USP_SLIVER * A_STRIDE : 0;
     }
@@ -208,18 +199,18 @@ static const float *pack_block(const usp_product *p, const block *b, float *to)
 
 static size_t stretch_of(const usp_product *p)
 {
-    return parts(p->k, parts(p->k, USP_PANEL_DEPTH));
+    return usp_parts(p->k, usp_parts(p->k, USP_PANEL_DEPTH));
 }
 
 static size_t packed_place(const usp_product *p, const block *b)
 {
-    return b->k * parts(p->n, USP_PANEL) * USP_PANEL + b->column * b->depth;
+    return b->k * usp_parts(p->n, USP_PANEL) * USP_PANEL + b->column * b->depth;
 }
 
 void usp_panels_pack_all(const usp_product *product, float *packed_b)
 {
     for (block b = { .columns = product->n }; b.k < product->k; b.k += b.depth) {
-        b.depth = least(stretch_of(product), product->k - b.k);
+        b.depth = usp_least(stretch_of(product), product->k - b.k);
         pack_block(product, &b, packed_b + packed_place(product, &b));
     }
 }
@@ -238,7 +229,7 @@ USP_FMA static void multiply_block(const tiling *t, const block *b, float *room)
 /* Where part `i` of `count` nearly equal ones starts, at a multiple of `step`. */
 static size_t cut(size_t size, size_t step, size_t i, size_t count)
 {
-    return least(parts(size, step) * i / count * step, size);
+    return usp_least(usp_parts(size, step) * i / count * step, size);
 }
 
 static void take_tiles(void *context, size_t worker)
@@ -252,7 +243,7 @@ static void take_tiles(void *context, size_t worker)
                     .column = cut(p->n, USP_PANEL, j, t->across) };
         b.columns = cut(p->n, USP_PANEL, j + 1, t->across) - b.column;
         for (; b.k < p->k; b.k += b.depth) {
-            b.depth = least(t->depth, p->k - b.k);
+            b.depth = usp_least(t->depth, p->k - b.k);
             multiply_block(t, &b, (float *)(t->room + worker * USP_PANELS_ROOM));
         }
     }
@@ -265,16 +256,16 @@ void usp_panels_multiply(usp_pool *pool, const usp_product *product, usp_patches
     tiling t = { .product = product,
                  .patches = patches,
                  .depth = stretch_of(product),
-                 .across = parts(product->n, MOST_COLUMNS),
+                 .across = usp_parts(product->n, MOST_COLUMNS),
                  .room = room };
     /* With few rows, reading b is much of the work, so each thread gets its own columns. */
-    if (m <= FEW_ROWS && parts(t.across, threads) * threads <= parts(product->n, USP_PANEL))
-        t.across = parts(t.across, threads) * threads;
+    if (m <= FEW_ROWS && usp_parts(t.across, threads) * threads <= usp_parts(product->n, USP_PANEL))
+        t.across = usp_parts(t.across, threads) * threads;
     /* Many tiles even out the threads' speeds. A few must be a multiple of the threads. */
-    t.down = least(parts(m, TILE_ROWS), parts(threads * TILES_A_THREAD, t.across));
+    t.down = usp_least(usp_parts(m, TILE_ROWS), usp_parts(threads * TILES_A_THREAD, t.across));
     while (t.down * t.across % threads && t.down * t.across < threads * TILES_A_THREAD / 2)
         t.down++;
-    t.down = least(t.down, parts(m, USP_SLIVER));
-    usp_pool_for(pool, least(threads, t.down * t.across), take_tiles, &t);
+    t.down = usp_least(t.down, usp_parts(m, USP_SLIVER));
+    usp_pool_for(pool, usp_least(threads, t.down * t.across), take_tiles, &t);
 }
 #endif

@@ -26,6 +26,7 @@ libstream_la_SOURCES += \
 	pipeline/pattern.c pipeline/pattern.h \
 	pipeline/parcel.c pipeline/parcel.h \
 	pipeline/pipeline.c \
+	pipeline/placing.c pipeline/placing.h \
 	pipeline/reading.c pipeline/reading.h \
 	pipeline/recipe.c pipeline/recipe.h \
 	pipeline/resume.h pipeline/resume_check.c pipeline/resume_fill.c \

@@ -5,14 +5,12 @@
 #include <sys/resource.h>
 #include <unspool/block_queue.h>
 
+#include "pipeline/placing.h"
 #include "pipeline/scout.h"
 #include "pipeline/shards.h"
 #include "src/core/cpu.h"
 #include "src/core/error.h"
 #include "src/core/sync.h"
-
-/* A file of this many windows is no longer mixed with itself to speak of. */
-enum { LOCAL_SHUFFLE_WINDOWS = 4 };
 
 /* A numbered block on its way to the queue. */
 typedef struct job {
@@ -414,56 +412,6 @@ usp_status usp_reading_start(usp_reading *reading, usp_coordinator *coordinator,
     return st;
 }
 
-/* Moves the consumer's place past a parcel, by making the same steps as the claims did. */
-static void pass(usp_place *place, const usp_corpus *corpus, usp_parcel *parcel)
-{
-    const usp_task task = usp_order_next(&place->order, corpus, 0);
-    const uint64_t block_size = corpus->recipe->rules.block_size;
-    if (task.kind == USP_TASK_EPOCH_END)
-        place->bytes_read = 0;
-    if (task.kind == USP_TASK_PLAIN) {
-        uint64_t left = (uint64_t)corpus->inputs[task.file].size - task.block * block_size;
-        place->bytes_read += (int64_t)(left < block_size ? left : block_size);
-    }
-    if (task.lane < 0)
-        return;
-
-    usp_lane_place *lane = &place->lanes[task.lane], after = parcel->after;
-    bool *open = &place->order.lanes[task.lane].open;
-    uint64_t sharers = usp_corpus_sharers(corpus, task.file);
-    parcel->number_base = usp_corpus_by_offset(corpus, task.file) ? 0 : lane->lines + 1;
-    place->bytes_read += (int64_t)(after.consumed / sharers - lane->consumed / sharers);
-    after.lines = lane->lines + parcel->records.lines;
-    *open = *open && !parcel->ends_file;
-    usp_point_unref(lane->point);
-    *lane = *open ? after : (usp_lane_place){ 0 };
-    usp_point_ref(lane->point);
-}
-
-/* Bytes that are not text, such as UTF-16 with CRLF, say nothing about how lines end. */
-static bool stops_at_bad_byte(const usp_recipe *recipe, const usp_records *records)
-{
-    const usp_fault *faults = (const usp_fault *)records->faults.data;
-    for (size_t i = 0; i < usp_fault_count(records); i++)
-        if (faults[i].kind == USP_FAULT_BAD_BYTE)
-            return recipe->options.on_error == USP_ON_ERROR_STOP;
-    return false;
-}
-
-static bool add_notes(const usp_corpus *corpus, usp_parcel *parcel)
-{
-    const usp_recipe *recipe = corpus->recipe;
-    const usp_task *task = &parcel->task;
-    bool local = recipe->options.shuffle && task->kind == USP_TASK_STREAM &&
-                 task->block == LOCAL_SHUFFLE_WINDOWS * recipe->window_blocks *
-                                    usp_corpus_sharers(corpus, task->file);
-    const usp_note cr = { USP_NOTE_BARE_CR, task->file },
-                   far = { USP_NOTE_LOCAL_SHUFFLE, task->file };
-    bool bare_cr = parcel->records.bare_cr && !stops_at_bad_byte(recipe, &parcel->records);
-    return (!bare_cr || usp_buffer_append(&parcel->notes, &cr, sizeof cr)) &&
-           (!local || usp_buffer_append(&parcel->notes, &far, sizeof far));
-}
-
 static usp_status take(usp_reading *reading, int64_t timeout_ms, void **item, usp_error *err)
 {
     uint64_t number;
@@ -492,12 +440,7 @@ usp_status usp_reading_next(usp_reading *reading, int64_t timeout_ms, usp_parcel
     usp_parcel *parcel = *out = item;
     if (st != USP_OK)
         return st;
-    usp_place_copy(&parcel->start, &reading->place);
-    pass(&reading->place, reading->corpus, parcel);
-    parcel->end = reading->place.order;
-    parcel->bytes_read = reading->place.bytes_read;
-    if (!add_notes(reading->corpus, parcel))
-        usp_no_memory(&parcel->error);
+    usp_place_parcel(&reading->place, reading->corpus, parcel);
     return USP_OK;
 }
 

@@ -4,6 +4,7 @@
 
 #include "readers/codecs/codec.h"
 #include "readers/codecs/xxh32.h"
+#include "src/core/size.h"
 
 #define LEGACY_MAGIC UINT32_C(0x184C2102)
 #define STORED_BLOCK UINT32_C(0x80000000)
@@ -43,11 +44,6 @@ typedef struct lz4_state {
     usp_buffer window; /* decoded bytes: history, then those from `served` on that still wait */
     size_t served;
 } lz4_state;
-
-static size_t smaller(size_t a, size_t b)
-{
-    return a < b ? a : b;
-}
 
 static bool is_legacy(const lz4_frame *frame)
 {
@@ -170,7 +166,7 @@ static usp_status find_block(const lz4_frame *frame, usp_input *in, lz4_block *b
 
 static size_t history_size(const lz4_state *s)
 {
-    return s->frame.flags & INDEPENDENT ? 0 : smaller(s->window.size, HISTORY);
+    return s->frame.flags & INDEPENDENT ? 0 : usp_least(s->window.size, HISTORY);
 }
 
 /* Where the next block goes in the window, just after its history. NULL if out of memory. */
@@ -197,7 +193,7 @@ static usp_status decode_block(lz4_state *s, usp_input *in, uint8_t *out, size_t
 
     size_t most = block.stored
                       ? block.size
-                      : smaller(largest_block(&s->frame), block.size * BEST_RATIO + END_MARGIN);
+                      : usp_least(largest_block(&s->frame), block.size * BEST_RATIO + END_MARGIN);
     bool direct = s->frame.flags & INDEPENDENT && most <= capacity;
     char *to = (char *)(direct ? out : make_room(s, most));
     if (!to)
@@ -230,7 +226,7 @@ static usp_status lz4_step(void *state, usp_input *in, uint8_t *out, size_t capa
 
     usp_status st = USP_OK;
     if (s->served < s->window.size) {
-        *size = smaller(capacity, s->window.size - s->served);
+        *size = usp_least(capacity, s->window.size - s->served);
         memcpy(out, s->window.data + s->served, *size);
         s->served += *size;
     } else {
@@ -284,7 +280,7 @@ static const uint8_t *parse(usp_parser *saved, lz4_frame *frame, size_t *size)
     const uint8_t *history = usp_get_blob(saved, size);
     saved->failed |= !is_legacy(frame) && !is_valid_descriptor(frame);
     saved->failed |=
-        *size != (frame->flags & INDEPENDENT ? 0 : smaller(frame->content.length, HISTORY));
+        *size != (frame->flags & INDEPENDENT ? 0 : usp_least(frame->content.length, HISTORY));
     return history;
 }
 

@@ -3,6 +3,7 @@
 #include <stdalign.h>
 #include <string.h>
 
+#include "src/core/size.h"
 #include "src/core/tensor.h"
 #include "src/graph/pool.h"
 
@@ -207,22 +208,17 @@ static void run_piece(const job *j, const piece *p)
     }
 }
 
-static size_t smaller(size_t a, size_t b)
-{
-    return a < b ? a : b;
-}
-
 static void run_tile(void *context, size_t tile)
 {
     alignas(USP_TENSOR_ALIGN) char strips[USP_STRIPS][USP_STRIP_BYTES];
     const job *j = context;
     size_t first = tile * j->tile_pieces;
-    for (size_t i = first; i < smaller(first + j->tile_pieces, j->pieces); i++) {
+    for (size_t i = first; i < usp_least(first + j->tile_pieces, j->pieces); i++) {
         piece p = { .row = i / j->across * j->piece_rows,
                     .column = i % j->across * j->piece_columns,
                     .strips = strips };
-        p.rows = smaller(j->piece_rows, j->rows - p.row);
-        p.columns = smaller(j->piece_columns, j->columns - p.column);
+        p.rows = usp_least(j->piece_rows, j->rows - p.row);
+        p.columns = usp_least(j->piece_columns, j->columns - p.column);
         run_piece(j, &p);
     }
 }
@@ -242,7 +238,7 @@ bool usp_chain_run(const usp_plan *plan, size_t first, const usp_call *calls)
     size_t most = USP_STRIP_BYTES / link_steps(&j, &l);
     if (!most)
         return false;
-    j.piece_columns = smaller(most, j.columns);
+    j.piece_columns = usp_least(most, j.columns);
     j.piece_rows = j.columns < most ? most / j.columns : 1;
     j.across = (j.columns - 1) / j.piece_columns + 1;
     j.pieces = ((j.rows - 1) / j.piece_rows + 1) * j.across;

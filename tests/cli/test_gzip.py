@@ -58,4 +58,4 @@ def test_reading_the_next_file_early_changes_nothing(damaged):
     alone, together = (run(*job, "--threads", n, status=int(damaged)) for n in (1, 3))
     assert len(alone.stdout.splitlines()) > 170
     assert (together.stdout, together.stderr) == (alone.stdout, alone.stderr)
-    assert (b"in/3.gz" in alone.stderr) == damaged
+    assert ("in/3.gz" in alone.stderr) == damaged
