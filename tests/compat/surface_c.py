@@ -21,8 +21,7 @@ PARAMETER_NAME = re.compile(r"(?<=[ *])(?<!\(\*)\w+(?=[,)\[])")
 
 
 def without_names(declaration):
-    before, bracket, parameters = " ".join(declaration.split()).partition("(")
-    return re.sub(r" (?=[,)\[])", "", before + bracket + PARAMETER_NAME.sub("", parameters))
+    return re.sub(r" (?=[,)\[])", "", PARAMETER_NAME.sub("", " ".join(declaration.split())))
 
 
 def fields_in(body):

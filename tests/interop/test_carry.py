@@ -46,6 +46,23 @@ def summing():
     return Carry(torch.arange(6).view(2, 1, 3), batch_dim=1)
 
 
+def test_a_carry_of_version_1_goes_on_and_a_later_one_is_refused(make):
+    """Never edit this dict: see docs/compatibility.md."""
+    stored = {
+        "format": "unspool.Carry 1",
+        "step": 1,
+        "tensors": {"state['h']": torch.tensor([[1.0], [2.0], [3.0], [4.0]])},
+        "insertion_index": [0, 1, 2, 3],
+        "reached": [0, 0, 0, 0],
+    }
+    data, carry = make(), Carry({"h": torch.zeros(ROWS, 1)})
+    next(data)
+    with pytest.raises(unspool.DataError, match="version 2"):
+        carry.load_state_dict(stored | {"format": "unspool.Carry 2"})
+    carry.load_state_dict(stored, data)
+    assert carry.get(next(data))["h"].tolist() == [[0], [2], [3], [4]]
+
+
 @pytest.mark.parametrize("layers", [1, 2])
 @pytest.mark.parametrize("rows", [1, ROWS])
 def test_an_lstm_sees_each_line_as_if_it_were_whole(make, layers, rows):
