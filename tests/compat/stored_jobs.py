@@ -117,6 +117,20 @@ def ingestion(files, limit):
     )
 
 
+def half_written():
+    """A last line that was given before it had its end is not given again."""
+
+    def begin():
+        Path("log").write_text("one\ntwo")
+        run("cat log --state state")
+
+    def finish(flags="--state state"):
+        Path("log").write_text("one\ntwo\nthree\n")
+        return run(f"cat log --keys {flags}").decode()
+
+    return Job(begin, finish, lambda: finish("").split("\n", 2)[2])
+
+
 def state_dict(make, count, read=list):
     """An object of Python's. Its dict is stored as JSON, with bytes in files of their own."""
 
@@ -221,6 +235,7 @@ JOBS = {
     "mixed": checkpoint(f"{MIXED} {WORDS} --batch-size 4 --unroll 30", 3000),
     "encoded": checkpoint(f"big.txt {ROWS} --encoding latin1 --skip-header 2", 600),
     "bpe": checkpoint("small.txt --tokens bpe --vocab tokenizer.json --batch-size 2 --unroll 9", 9),
+    "token-file": checkpoint(f"big.txt {ROWS} --tokens uint16 --split 1K", 300),
     "sharded": sharded(f"{MIXED} {WORDS} --batch-size 4 --unroll 30 --shards 4", 900),
     "states": state_dict(with_states, 7, sums),
     "export-arrays": written("batch small.txt --batch-size 2 --format npy -o out", "--steps 3"),
@@ -233,6 +248,8 @@ JOBS = {
     "ingestion-gzip": ingestion("big.gz", 1500),
     "ingestion-lz4": ingestion("big.lz4", 1500),
     "ingestion-zstd": ingestion("big.zst", 1500),
+    "ingestion-open": half_written(),
+    "reader-tfrecord": state_dict(lambda: unspool.TFRecordReader("five.tfrecord"), 2),
     "reader-lines": state_dict(lambda: unspool.TextLineReader(["small.txt", "big.gz"]), 1500),
     "reader-fixed": state_dict(lambda: unspool.FixedLengthRecordReader("big.txt", 1000), 300),
     "vocabulary": vocabulary(),

@@ -208,7 +208,7 @@ static usp_status restore_position(void *context, usp_string bytes, usp_error *e
     return USP_OK;
 }
 
-/* Returns the probability of class 1 for the example after the last. */
+/* Returns the probability of class 1 for one example. */
 static float fit(const char *model_dir, int64_t steps)
 {
     const usp_column columns[] = { usp_sparse_column_with_hash_bucket("a", 11),
@@ -225,6 +225,7 @@ static float fit(const char *model_dir, int64_t steps)
                              &test_err));
     usp_linear_batch batch;
     float odds[2];
+    position = 39;
     next_example(NULL, &batch, NULL);
     assert_ok(usp_linear_predict_proba(classifier, &batch, odds, &test_err));
     usp_linear_free(classifier);
