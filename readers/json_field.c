@@ -3,11 +3,9 @@
 #include <string.h>
 #include <utf8proc.h>
 
-#include "src/core/cpu.h"
-
 #define INLINE static inline __attribute__((always_inline))
 
-enum { STRIDE = 32, REPLACEMENT = 0xFFFD };
+enum { REPLACEMENT = 0xFFFD };
 
 bool usp_json_path_parse(const char *name, usp_json_path *out)
 {
@@ -28,14 +26,21 @@ bool usp_json_path_parse(const char *name, usp_json_path *out)
     }
 }
 
-/* How many of the next STRIDE bytes come before a quote, a backslash or a control character. */
-typedef size_t run_length(const uint8_t *text);
-
 /* The control character after the line stops every loop, so few need to look at `end`. */
 typedef struct scanner {
     uint8_t *at, *end;
     uint8_t *to; /* the free part of the scratch space */
 } scanner;
+
+/* The loops over a string's bytes. They are constants, so the compiler puts them in line. */
+typedef struct kernels {
+    size_t stride;
+    /* How many of the next `stride` bytes come before a quote, a backslash or a control character.
+     */
+    size_t (*run)(const uint8_t *text);
+    /* Decodes up to one of those, but may go on through short escapes. Optional. */
+    void (*decode)(scanner *s);
+} kernels;
 
 typedef struct string {
     uint8_t *text;
@@ -104,22 +109,22 @@ INLINE bool take_escape(scanner *s, bool keep, string *out)
     return true;
 }
 
-INLINE void pass_run(scanner *s, run_length *run, bool copy)
+INLINE void pass_run(scanner *s, kernels use, bool copy)
 {
-    for (size_t size = STRIDE; size == STRIDE; s->at += size) {
-        size = run(s->at);
+    for (size_t size = use.stride; size == use.stride; s->at += size) {
+        size = use.run(s->at);
         if (copy) {
-            memcpy(s->to, s->at, STRIDE);
+            memcpy(s->to, s->at, use.stride);
             s->to += size;
         }
     }
 }
 
 /* From an opening quote to after the closing one. `out` means something only with `keep`. */
-INLINE bool take_string(scanner *s, run_length *run, bool keep, string *out)
+INLINE bool take_string(scanner *s, kernels use, bool keep, string *out)
 {
     uint8_t *start = ++s->at;
-    pass_run(s, run, false);
+    pass_run(s, use, false);
     *out = (string){ .text = start, .size = (size_t)(s->at - start) };
     if (__builtin_expect(*s->at != '"', 0)) {
         if (keep) {
@@ -127,10 +132,13 @@ INLINE bool take_string(scanner *s, run_length *run, bool keep, string *out)
             s->to += out->size;
         }
         while (*s->at != '"') {
+            bool is_short = s->at[1] != 'u'; /* where there is one long escape, there are many */
             if (*s->at != '\\' || !take_escape(s, keep, out))
                 return false;
-            if (*s->at != '\\')
-                pass_run(s, run, keep);
+            if (use.decode && keep && is_short)
+                use.decode(s);
+            else if (*s->at != '\\')
+                pass_run(s, use, keep);
         }
         out->size = keep ? (size_t)(s->to - out->text) : 0;
     }
@@ -195,12 +203,12 @@ typedef struct search {
 } search;
 
 /* Passes a key and its colon. Of two equal keys the later counts, as in most parsers. */
-INLINE bool take_key(search *job, run_length *run)
+INLINE bool take_key(search *job, kernels use)
 {
     scanner *s = &job->scan;
     string key;
     bool matters = job->depth == job->on_path;
-    if (next_mark(s) != '"' || !take_string(s, run, matters, &key) ||
+    if (next_mark(s) != '"' || !take_string(s, use, matters, &key) ||
         (*s->at != ':' && next_mark(s) != ':'))
         return false;
     s->at++;
@@ -211,19 +219,19 @@ INLINE bool take_key(search *job, run_length *run)
     return true;
 }
 
-INLINE bool take_leaf(search *job, run_length *run)
+INLINE bool take_leaf(search *job, kernels use)
 {
     scanner *s = &job->scan;
     string other;
     if (*s->at != '"')
         return pass_scalar(s);
     if (!job->wanted || job->depth != job->path->count)
-        return take_string(s, run, false, &other);
+        return take_string(s, use, false, &other);
     job->verdict = USP_FAULT_NONE;
-    return take_string(s, run, true, &job->field);
+    return take_string(s, use, true, &job->field);
 }
 
-INLINE usp_fault_kind walk(search *job, run_length *run)
+INLINE usp_fault_kind walk(search *job, kernels use)
 {
     scanner *s = &job->scan;
     uint8_t closers[USP_JSON_DEEPEST + 1];
@@ -238,7 +246,7 @@ INLINE usp_fault_kind walk(search *job, run_length *run)
             job->on_path += job->wanted && mark == '{' && job->depth < job->path->count;
             closers[++job->depth] = mark == '{' ? '}' : ']';
             s->at++;
-        } else if (!take_leaf(job, run)) {
+        } else if (!take_leaf(job, use)) {
             return USP_FAULT_JSON_BROKEN;
         }
         job->wanted = false;
@@ -254,19 +262,19 @@ INLINE usp_fault_kind walk(search *job, run_length *run)
         if (!opens && mark != ',')
             return USP_FAULT_JSON_BROKEN;
         s->at += !opens;
-        if (closers[job->depth] == '}' && !take_key(job, run))
+        if (closers[job->depth] == '}' && !take_key(job, use))
             return USP_FAULT_JSON_BROKEN;
     }
 }
 
 INLINE usp_fault_kind find(const usp_json_path *path, uint8_t *line, size_t size, uint8_t *scratch,
-                           usp_json_found *out, run_length *run)
+                           usp_json_found *out, kernels use)
 {
     search job = { .path = path, .wanted = true, .verdict = USP_FAULT_JSON_MISSING };
     job.scan.at = line;
     job.scan.end = line + size;
     job.scan.to = scratch;
-    usp_fault_kind kind = walk(&job, run);
+    usp_fault_kind kind = walk(&job, use);
     *out = (usp_json_found){ job.field.text, job.field.size, job.field.wide,
                              (size_t)(job.scan.at - line) };
     if (kind == USP_FAULT_NONE && job.field.bad_escape) {
@@ -279,15 +287,15 @@ INLINE usp_fault_kind find(const usp_json_path *path, uint8_t *line, size_t size
 INLINE size_t run_plain(const uint8_t *text)
 {
     size_t size = 0;
-    while (size < STRIDE && text[size] >= ' ' && text[size] != '"' && text[size] != '\\')
+    while (size < 32 && text[size] >= ' ' && text[size] != '"' && text[size] != '\\')
         size++;
     return size;
 }
 
-usp_fault_kind usp_json_find_plain(const usp_json_path *path, uint8_t *line, size_t size,
-                                   uint8_t *scratch, usp_json_found *out)
+static usp_fault_kind find_plain(const usp_json_path *path, uint8_t *line, size_t size,
+                                 uint8_t *scratch, usp_json_found *out)
 {
-    return find(path, line, size, scratch, out, run_plain);
+    return find(path, line, size, scratch, out, (kernels){ 32, run_plain, NULL });
 }
 
 #if USP_HAVE_AVX2
@@ -306,15 +314,77 @@ USP_AVX2 static inline size_t run_avx2(const uint8_t *text)
 USP_AVX2 static usp_fault_kind find_avx2(const usp_json_path *path, uint8_t *line, size_t size,
                                          uint8_t *scratch, usp_json_found *out)
 {
-    return find(path, line, size, scratch, out, run_avx2);
+    return find(path, line, size, scratch, out, (kernels){ 32, run_avx2, NULL });
+}
+
+USP_AVX512 static inline uint64_t quotes_and_controls(__m512i bytes)
+{
+    return _mm512_cmple_epu8_mask(_mm512_xor_si512(bytes, _mm512_set1_epi8(2)),
+                                  _mm512_set1_epi8(32));
+}
+
+USP_AVX512 static inline size_t run_avx512(const uint8_t *text)
+{
+    __m512i bytes = _mm512_loadu_si512(text);
+    return _tzcnt_u64(quotes_and_controls(bytes) |
+                      _mm512_cmpeq_epi8_mask(bytes, _mm512_set1_epi8('\\')));
+}
+
+/* Writes the bytes that `kept` names side by side, and up to 16 more. Returns their end. */
+USP_AVX512 static inline uint8_t *put_kept(uint8_t *to, __m512i bytes, uint64_t kept)
+{
+#pragma GCC unroll 4
+    for (int part = 0; part < 4; part++, kept >>= 16) {
+        __m512i wide = _mm512_cvtepu8_epi32(_mm512_castsi512_si128(bytes));
+        _mm_storeu_si128((__m128i *)to, _mm512_cvtepi32_epi8(_mm512_mask_compress_epi32(
+                                            wide, (__mmask16)kept, wide)));
+        to += _mm_popcnt_u32((uint16_t)kept);
+        bytes = _mm512_alignr_epi32(bytes, bytes, 4);
+    }
+    return to;
+}
+
+/* Takes 64 bytes at a time, with no branch for an escape of a quote, a slash, a backslash, LF, CR
+ * or tab. */
+USP_AVX512 INLINE void decode_avx512(scanner *s)
+{
+    /* By the exclusive or of a letter's halves. */
+    const __m512i letters = _mm512_broadcast_i32x4(
+        _mm_setr_epi8('"', 0, 0, 't', 0, 'r', 0, 0, 'n', '\\', 0, 0, 0, '/', 0, 0));
+    const __m512i meanings = _mm512_broadcast_i32x4(
+        _mm_setr_epi8('"', 0, 0, '\t', 0, '\r', 0, 0, '\n', '\\', 0, 0, 0, '/', 0, 0));
+    const uint64_t odd = 0xAAAAAAAAAAAAAAAA;
+    for (;; s->at += 64) {
+        __m512i bytes = _mm512_loadu_si512(s->at);
+        uint64_t backslashes = _mm512_cmpeq_epi8_mask(bytes, _mm512_set1_epi8('\\'));
+        /* The first, third, ... of each run of backslashes: a borrow tells where the run starts. */
+        uint64_t escapes = (((backslashes << 1 | odd) - backslashes) ^ odd) & backslashes;
+        __m512i slots = _mm512_and_si512(_mm512_xor_si512(bytes, _mm512_srli_epi16(bytes, 4)),
+                                         _mm512_set1_epi8(15));
+        uint64_t known = _mm512_cmpeq_epi8_mask(_mm512_shuffle_epi8(letters, slots), bytes);
+        uint64_t stops = (quotes_and_controls(bytes) & ~(escapes << 1)) | (escapes & ~(known >> 1));
+        s->to = put_kept(s->to, _mm512_mask_shuffle_epi8(bytes, escapes << 1, meanings, slots),
+                         ~escapes & (stops - 1) & ~stops);
+        if (stops) {
+            s->at += _tzcnt_u64(stops);
+            return;
+        }
+    }
+}
+
+USP_AVX512 static usp_fault_kind find_avx512(const usp_json_path *path, uint8_t *line, size_t size,
+                                             uint8_t *scratch, usp_json_found *out)
+{
+    return find(path, line, size, scratch, out, (kernels){ 64, run_avx512, decode_avx512 });
 }
 #endif
 
-usp_json_finder *usp_json_finder_best(void)
+usp_json_finder *usp_json_finder_at(usp_level level)
 {
 #if USP_HAVE_AVX2
-    if (usp_cpu_avx2())
-        return find_avx2;
+    if (level != USP_LEVEL_PLAIN)
+        return level == USP_LEVEL_AVX2 ? find_avx2 : find_avx512;
 #endif
-    return usp_json_find_plain;
+    (void)level;
+    return find_plain;
 }

@@ -3,6 +3,7 @@
 #define USP_READERS_JSON_FIELD_H
 
 #include "readers/tokenizers/tokenizer.h"
+#include "src/core/level.h"
 
 #define USP_JSON_DEEPEST 1024 /* objects and arrays inside one another */
 #define USP_FIELD_LONGEST 255 /* bytes */
@@ -31,9 +32,6 @@ typedef struct usp_json_found {
 typedef usp_fault_kind usp_json_finder(const usp_json_path *path, uint8_t *line, size_t size,
                                        uint8_t *scratch, usp_json_found *out);
 
-usp_json_finder usp_json_find_plain;
-
-/* The fastest that this CPU runs. */
-usp_json_finder *usp_json_finder_best(void);
+usp_json_finder *usp_json_finder_at(usp_level level);
 
 #endif

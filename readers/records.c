@@ -252,7 +252,7 @@ usp_status usp_split_chunk(usp_splitter *splitter, usp_chunk *chunk, bool by_off
         return usp_fail(err, USP_EINVAL, "'%s' is not the name of a field", splitter->field);
     job work = { .splitter = splitter,
                  .path = &path,
-                 .find_field = usp_json_finder_best(),
+                 .find_field = usp_json_finder_at(splitter->level),
                  .chunk = chunk,
                  .out = out,
                  .by_offset = by_offset,

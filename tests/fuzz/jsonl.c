@@ -67,8 +67,10 @@ static bool run_line(unsigned variant, usp_string input)
     if (usp_json_path_parse((const char *)name.data, &path) &&
         usp_utf8_check(line.data, line.size, false) == line.size) {
         usp_json_found best, plain;
-        fault = usp_json_finder_best()(&path, line.data, line.size, scratch[0].data, &best);
-        require(usp_json_find_plain(&path, line.data, line.size, scratch[1].data, &plain) == fault);
+        fault = usp_json_finder_at(usp_cpu_level())(&path, line.data, line.size, scratch[0].data,
+                                                    &best);
+        require(usp_json_finder_at(USP_LEVEL_PLAIN)(&path, line.data, line.size, scratch[1].data,
+                                                    &plain) == fault);
         usp_string found = { (const char *)best.text, best.size };
         require(fault == USP_FAULT_NONE
                     ? same(found, (usp_string){ (const char *)plain.text, plain.size })

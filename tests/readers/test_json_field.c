@@ -22,19 +22,24 @@ static void set_line(const void *text, size_t size)
 static usp_fault_kind find(const char *name, usp_json_found *found)
 {
     usp_json_path path;
-    usp_json_found plain;
     usp_buffer other = { 0 };
     assert_true(usp_json_path_parse(name, &path));
     usp_buffer_clear(&decoded);
     assert_true(usp_buffer_reserve(&decoded, line.size) && usp_buffer_reserve(&other, line.size));
     memcpy(line.data + line.size, "\n\"}}}", 6);
-    usp_fault_kind kind = usp_json_finder_best()(&path, line.data, line.size, decoded.data, found);
-    assert_int_equal(usp_json_find_plain(&path, line.data, line.size, other.data, &plain), kind);
-    assert_int_equal(plain.at, found->at);
+    usp_fault_kind kind =
+        usp_json_finder_at(USP_LEVEL_PLAIN)(&path, line.data, line.size, decoded.data, found);
     assert_in_range(found->at, 0, line.size);
-    assert_int_equal(plain.size, found->size);
-    if (kind == USP_FAULT_NONE && plain.size)
-        assert_memory_equal(plain.text, found->text, plain.size);
+    for (usp_level level = USP_LEVEL_AVX2; level <= usp_cpu_level(); level++) {
+        usp_json_found got;
+        assert_int_equal(usp_json_finder_at(level)(&path, line.data, line.size, other.data, &got),
+                         kind);
+        assert_int_equal(got.at, found->at);
+        assert_int_equal(got.size, found->size);
+        assert_int_equal(got.wide, found->wide);
+        if (kind == USP_FAULT_NONE && got.size)
+            assert_memory_equal(got.text, found->text, got.size);
+    }
     usp_buffer_clear(&other);
     return kind;
 }
@@ -179,6 +184,30 @@ static void test_random_lines_and_their_mutations(void **state)
         assert_true(seen[all[i]] > 10);
 }
 
+/* Runs of backslashes start anywhere in a vector, and any byte may come after one. */
+static void test_long_strings_of_escapes(void **state)
+{
+    (void)state;
+    static const char *const parts[] = { "x",      "n",    "a run of 21 ordinary ",
+                                         "\u00E9", "\\\\", "\\\\",
+                                         "\\\"",   "\\n",  "\\r",
+                                         "\\t",    "\\/" };
+    test_rng rng = { .seed = 2 };
+    int good = 0;
+    for (int round = 0; round < 20000; round++) {
+        usp_json_found found;
+        set_line("{\"a\":\"", 6);
+        for (uint64_t count = rng_below(&rng, 120); count--;) {
+            const char any[] = { '\\', (char)(1 + rng_below(&rng, 127)), 0 };
+            put(rng_below(&rng, 100) ? PICK(&rng, parts) : any + rng_below(&rng, 2));
+        }
+        put(PICK(&rng, ((const char *[]){ "\"}", "\"}", "\"}", "\\", "" })));
+        assert_true(usp_buffer_reserve(&line, 1));
+        good += find("a", &found) == USP_FAULT_NONE;
+    }
+    assert_in_range(good, 5000, 15000);
+}
+
 static void test_what_jansson_cannot_judge(void **state)
 {
     (void)state;
@@ -244,6 +273,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_random_lines_and_their_mutations),
+        cmocka_unit_test(test_long_strings_of_escapes),
         cmocka_unit_test(test_what_jansson_cannot_judge),
         cmocka_unit_test(test_the_limit_on_nesting),
         cmocka_unit_test(test_names),
