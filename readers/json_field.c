@@ -51,7 +51,10 @@ typedef struct string {
 
 INLINE uint8_t next_mark(scanner *s)
 {
-    s->at += *s->at == ' '; /* as most writers put after a colon or a comma */
+    if (*s->at == ' ') { /* as most writers put after a colon or a comma */
+        s->at++;
+        __asm__ volatile(""); /* a branch is foreseen; arithmetic would wait for the byte */
+    }
     while (__builtin_expect(*s->at <= ' ', 0) && s->at < s->end &&
            (*s->at == ' ' || *s->at == '\t' || *s->at == '\r' || *s->at == '\n'))
         s->at++;
@@ -120,11 +123,21 @@ INLINE void pass_run(scanner *s, kernels use, bool copy)
     }
 }
 
+/* Lines repeat their keys, so branches foresee where one ends sooner than a vector finds it. */
+INLINE void pass_short_key(scanner *s)
+{
+    for (int i = 0; i < 12 && *s->at > '"' && *s->at != '\\'; i++)
+        s->at++;
+}
+
 /* From an opening quote to after the closing one. `out` means something only with `keep`. */
-INLINE bool take_string(scanner *s, kernels use, bool keep, string *out)
+INLINE bool take_string(scanner *s, kernels use, bool key, bool keep, string *out)
 {
     uint8_t *start = ++s->at;
-    pass_run(s, use, false);
+    if (key)
+        pass_short_key(s);
+    if (!key || *s->at != '"')
+        pass_run(s, use, false);
     *out = (string){ .text = start, .size = (size_t)(s->at - start) };
     if (__builtin_expect(*s->at != '"', 0)) {
         if (keep) {
@@ -208,7 +221,7 @@ INLINE bool take_key(search *job, kernels use)
     scanner *s = &job->scan;
     string key;
     bool matters = job->depth == job->on_path;
-    if (next_mark(s) != '"' || !take_string(s, use, matters, &key) ||
+    if (next_mark(s) != '"' || !take_string(s, use, true, matters, &key) ||
         (*s->at != ':' && next_mark(s) != ':'))
         return false;
     s->at++;
@@ -226,9 +239,9 @@ INLINE bool take_leaf(search *job, kernels use)
     if (*s->at != '"')
         return pass_scalar(s);
     if (!job->wanted || job->depth != job->path->count)
-        return take_string(s, use, false, &other);
+        return take_string(s, use, false, false, &other);
     job->verdict = USP_FAULT_NONE;
-    return take_string(s, use, true, &job->field);
+    return take_string(s, use, false, true, &job->field);
 }
 
 INLINE usp_fault_kind walk(search *job, kernels use)
