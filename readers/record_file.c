@@ -31,6 +31,13 @@ usp_status usp_record_file_open_at(const char *name, int fd, int64_t size,
                                    usp_record_file **out, usp_error *err)
 {
     const usp_record_kind *kind = kind_of(rules);
+    if (!kind->is_possible(&rules->options, place)) {
+        close(fd);
+        return usp_fail(err, USP_EDATA,
+                        "%s: the saved state is damaged: %" PRIu64
+                        " records cannot end at byte %" PRIu64,
+                        name, place->count, place->offset);
+    }
     size_t name_size = strlen(name) + 1;
     usp_record_file *file = calloc(1, kind->size + name_size);
     if (!file) {

@@ -38,7 +38,7 @@ static inline void usp_window_take(usp_window *window, size_t size)
  * sooner, and then all that it had is ready. */
 usp_status usp_window_fill(usp_window *window, size_t size, usp_error *err);
 
-/* Moves on to `offset`, or with USP_END to the end of the file. */
+/* Moves on to `offset`, which must not lie behind, or with USP_END to the end of the file. */
 usp_status usp_window_skip_to(usp_window *window, uint64_t offset, usp_error *err);
 
 /* The latest point from which the first ready byte can be reached. Borrowed. */

@@ -5,7 +5,9 @@
 #include <unistd.h>
 #include <unspool/ingest.h>
 
+#include "ingest/ledger.h"
 #include "src/core/sync.h"
+#include "src/core/tfrecord.h"
 #include "src/core/wire.h"
 #include "tests/support/compress.h"
 #include "tests/support/failing.h"
@@ -252,6 +254,36 @@ static void test_nonsense_in_a_state_does_no_harm(void **state)
     clear_job(&good);
 }
 
+static void test_a_saved_count_must_fit_its_offset(void **state)
+{
+    (void)state;
+    static const struct {
+        const char *reader;
+        uint64_t count;
+    } cases[] = { { "fixed:2", 0 }, { "fixed:2", 1 }, { "fixed:2", 3 }, { "tfrecord", 9 } };
+    uint8_t frames[4][USP_TFRECORD_OVERHEAD] = { 0 }; /* of empty records */
+    for (int i = 0; i < 4; i++) {
+        usp_tfrecord_sign(frames[i], USP_TFRECORD_LENGTH);
+        usp_tfrecord_sign(frames[i] + USP_TFRECORD_HEADER, 0);
+    }
+    const char *path = scratch_file("frames", frames, sizeof frames);
+
+    for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
+        job j = new_job(path, USP_SPLIT_LINE);
+        j.text.on_error = USP_ON_ERROR_STOP;
+        j.options.reader = cases[i].reader;
+        assert_ok(run(&j, 2, 2));
+        usp_ledger ledger = { 0 };
+        assert_ok(usp_ledger_decode(&ledger, "state", &j.options.resume, &test_err));
+        usp_entry_at(&ledger, 0)->mark.number = cases[i].count;
+        usp_bytes_free(&j.options.resume);
+        assert_ok(usp_ledger_encode(&ledger, &j.options.resume, &test_err));
+        assert_fails(run(&j, SIZE_MAX, 9), USP_EDATA, "records cannot end at byte");
+        usp_ledger_clear(&ledger);
+        clear_job(&j);
+    }
+}
+
 static void *cancel_soon(void *ingest)
 {
     usleep(10000);
@@ -301,6 +333,7 @@ int main(void)
         cmocka_unit_test(test_an_amended_record_makes_up_for_its_half),
         cmocka_unit_test(test_every_allocation_may_fail),
         cmocka_unit_test(test_nonsense_in_a_state_does_no_harm),
+        cmocka_unit_test(test_a_saved_count_must_fit_its_offset),
         cmocka_unit_test(test_a_wait_ends_with_a_timeout_or_a_cancel_and_leaves_the_output_whole),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
