@@ -3,12 +3,12 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <sys/stat.h>
-#include <unspool/block_queue.h>
 
 #include "pipeline/check.h"
 #include "pipeline/expand.h"
 #include "pipeline/options.h"
 #include "pipeline/reading.h"
+#include "queues/block_queue.h"
 #include "src/core/error.h"
 
 enum { RECORDS_AT_ONCE = 4096, FILES_AHEAD = 64 };

@@ -271,14 +271,28 @@ usp_status usp_export_begin_header(const usp_export_file *file, usp_error *err)
                : USP_OK;
 }
 
+/* With any count. A rewrite that failed half way leaves the end of one with fewer digits. */
+static bool is_own_header(const usp_export_file *file, const char *found)
+{
+    uint64_t count = strtoull(found + make_header(file, 0).count_at, NULL, 10);
+    const header newer = make_header(file, count);
+    size_t same = 0;
+    while (same < HEADER_SIZE && found[same] == newer.text[same])
+        same++;
+    do {
+        if (memcmp(found + same, make_header(file, count).text + same, HEADER_SIZE - same) == 0)
+            return true;
+    } while (count /= 10);
+    return false;
+}
+
 usp_status usp_export_check_header(const usp_export_file *file, const char *state, usp_error *err)
 {
     if (!file->dtype)
         return USP_OK;
     char found[HEADER_SIZE + 1] = "";
     usp_status st = usp_sink_get_header(file->sink, found, HEADER_SIZE, err);
-    uint64_t count = strtoull(found + make_header(file, 0).count_at, NULL, 10);
-    if (st != USP_OK || memcmp(found, make_header(file, count).text, HEADER_SIZE) == 0)
+    if (st != USP_OK || is_own_header(file, found))
         return st;
     return usp_fail(err, USP_EMISMATCH,
                     "%s: the output was changed or is another job's: its header differs; restore "

@@ -3,11 +3,11 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <sys/resource.h>
-#include <unspool/block_queue.h>
 
 #include "pipeline/placing.h"
 #include "pipeline/scout.h"
 #include "pipeline/shards.h"
+#include "queues/block_queue.h"
 #include "src/core/cpu.h"
 #include "src/core/error.h"
 #include "src/core/sync.h"

@@ -4,9 +4,9 @@
 #include "pipeline/shuffler.h"
 
 #include <stdlib.h>
-#include <unspool/block_queue.h>
 
 #include "pipeline/piles.h"
+#include "queues/block_queue.h"
 #include "src/core/error.h"
 #include "src/core/random.h"
 

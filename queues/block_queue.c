@@ -1,6 +1,7 @@
+#include "queues/block_queue.h"
+
 #include <inttypes.h>
 #include <stdlib.h>
-#include <unspool/block_queue.h>
 
 #include "src/core/error.h"
 #include "src/core/sync.h"

@@ -1,11 +1,11 @@
-pkginclude_HEADERS += include/unspool/block_queue.h include/unspool/saver.h
+pkginclude_HEADERS += include/unspool/saver.h
 
 pkginclude_HEADERS += include/unspool/coordinator.h include/unspool/runner.h
 libstream_la_SOURCES += queues/coordinator.c queues/runner.c
 
 libstream_la_SOURCES += \
 	queues/batch.c \
-	queues/block_queue.c \
+	queues/block_queue.c queues/block_queue.h \
 	queues/saver.c queues/saver_next.c queues/saver_options.c queues/saver_private.h \
 	queues/saver_resume.c queues/saver_resume.h \
 	queues/saver_stack.c queues/saver_stack.h \

@@ -4,7 +4,6 @@
 #define UNSPOOL_UNSPOOL_H
 
 #include <unspool/base.h>
-#include <unspool/block_queue.h>
 #include <unspool/check.h>
 #include <unspool/checkpoint.h>
 #include <unspool/coordinator.h>

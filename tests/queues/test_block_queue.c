@@ -1,5 +1,5 @@
-#include <unspool/block_queue.h>
 
+#include "queues/block_queue.h"
 #include "tests/queues/threads.h"
 
 /* Item n is &discards[n], which counts how often it was discarded. */

@@ -1,7 +1,7 @@
 /* Queues of every kind, the block queue, and runners under a coordinator. */
-#include <unspool/block_queue.h>
 #include <unspool/runner.h>
 
+#include "queues/block_queue.h"
 #include "tests/queues/numbers.h"
 #include "tests/races/race.h"
 

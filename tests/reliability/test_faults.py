@@ -181,6 +181,8 @@ def places(trial, kind, rng):
         return every
     if kind == "allocate" and "jsonl" in trial.words:  # it walks a tree, and tells text from bytes
         return every[::2]
+    if kind == "write" and "encode" in trial.words:  # one of them rewrites a header
+        return every[::2]
     return rng.sample(every, min(len(every), 16 if kind == "allocate" else 3))
 
 
