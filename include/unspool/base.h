@@ -11,10 +11,11 @@
  * - _new, _open and _load make a handle, which is NULL after a failure. Its _free function accepts
  *   NULL, and no other thread may be using the handle. So too with a usp_bytes that you get.
  * - A struct of options or callbacks starts with `size`, which lets a later release add fields.
- *   Start it with its _init function if it has one, and otherwise as { .size = sizeof x }, where
- *   0 stands for the fields of release 0.1. If you copy one that the library gave, set its `size`.
+ *   Start it with its _init function or _DEFAULTS macro if it has one, and otherwise as
+ *   { .size = sizeof x }, where 0 stands for the fields of release 0.1. If you copy one that the
+ *   library gave, set its `size`.
  * - A later release may add values to an enum, usp_status too, and fields to a struct that only the
- *   library makes and that is in no array. docs/compatibility.md says what never changes. */
+ *   library allocates and that is in no array. docs/compatibility.md says what never changes. */
 #ifndef UNSPOOL_BASE_H
 #define UNSPOOL_BASE_H
 

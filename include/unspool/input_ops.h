@@ -1,5 +1,5 @@
-/* Queues and the TextLineReader as ops, and threads that run their enqueues. docs/input-ops.md is
- * the guide, and <unspool/graph.h> says how builders fail.
+/* Queues and readers as ops, and threads that run their enqueues. docs/input-ops.md is the guide,
+ * and <unspool/graph.h> says how builders fail.
  *
  * Each session has its own queues and readers, which start empty and end with it. They behave as
  * <unspool/queue.h> and <unspool/reader.h> describe, and their errors come out of the run.
