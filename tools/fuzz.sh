@@ -15,7 +15,7 @@ fuzz_one() {
     FUZZ_TARGET=$target FUZZ_SECONDS=$1 FUZZ_SEEDS=$corpus TMPDIR=$scratch OPENBLAS_NUM_THREADS=1 \
         ASAN_OPTIONS=$asan:malloc_context_size=8 UBSAN_OPTIONS=print_stacktrace=1 \
         "${launcher[@]}" "$folder/tests/fuzz/fuzzer" -max_len=73728 -len_control=100 -timeout=120 \
-        -rss_limit_mb=1024 -print_final_stats=1 -print_funcs=0 \
+        -rss_limit_mb=1024 -print_final_stats=1 -print_funcs=0 -report_slow_units=120 \
         -artifact_prefix="$folder/findings/$target-" "$corpus" >"$log" 2>&1 </dev/null || status=$?
     rm -rf "$scratch"
     awk -v target="$target" '

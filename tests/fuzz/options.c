@@ -35,6 +35,7 @@ static void prepare_flags(void)
         "a --tokens floats --values 2 --delimiter \\x1e --skip-header 1 --on-error skip",
         "a --tokens ints --end-token -1 --max-record 1kb --threads 2 --encoding latin1",
         "a --shards 4 --rank 1 --world 2 -o out{rank} --save-every 0.5 --split paragraph",
+        "a --shards 4 --pack",
         "a --cell gru --layers 2 --hidden 8 --embed 4 --vocab-size 9 --init 0.1 --dropout .5",
         "a --optimizer sgd --lr 1e-3 --clip 5 --decay 0.9 --decay-after 2 --valid v --patience 1",
     };
