@@ -70,6 +70,8 @@ build_sanitized() {
     thread) flags="-O1 -fsanitize=thread -ffunction-sections -Wl,--gc-sections" ;;
     *) die "sanitize takes address or thread, not $1" ;;
     esac
+    # gcc 12 misaligns AVX-512 vectors in the frames that catch a use after return.
+    [[ $1:$HOSTTYPE != address:x86_64 ]] || flags+=" -Wa,-muse-unaligned-vector-move"
     build_in "build/$1" "$2" "$flags -g1 -fno-omit-frame-pointer -fno-sanitize-recover=all"
     # gcc 12's sanitizers cannot start where the kernel spreads mappings widely.
     if setarch -R true 2>/dev/null; then
