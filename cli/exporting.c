@@ -50,7 +50,7 @@ usp_status exporting_run(const cli_args *args, const usp_exporter_options *to, u
                                           to->steps < 0 ? INT64_MAX : to->steps);
     while ((st = usp_exporter_run(exporter, SIGNALS_TICK_MS, err)) == USP_ETIMEOUT) {
         if (signals_caught()) {
-            st = usp_exporter_stop(exporter, err);
+            st = usp_exporter_commit(exporter, err);
             break;
         }
         usp_progress now = *usp_exporter_progress(exporter);

@@ -69,16 +69,17 @@ usp_status paths_check_output(const cli_args *args, const char *path, usp_error 
 {
     path_parts target = split_path(path);
     struct stat info;
+    const char *input;
+    usp_status st = find_input(args, path, &input, err);
+    if (st != USP_OK)
+        return st;
+    bool exists = stat(path, &info) == 0;
+    if (input)
+        return usp_error_set(err, USP_EINVAL,
+                             "-o %s %s one of the inputs (%s): choose another path", path,
+                             exists ? "is" : "would be", input);
     int cause = 0;
-    if (stat(path, &info) == 0) {
-        const char *input;
-        usp_status st = find_input(args, path, &input, err);
-        if (input)
-            return usp_error_set(err, USP_EINVAL,
-                                 "-o %s is one of the inputs (%s): choose another path", path,
-                                 input);
-        if (st != USP_OK)
-            return st;
+    if (exists) {
         cause = S_ISDIR(info.st_mode) ? EISDIR : 0;
     } else if (errno != ENOENT || access(target.folder, W_OK | X_OK) != 0) {
         cause = errno;

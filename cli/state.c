@@ -9,6 +9,7 @@
 #include "cli/numbers.h"
 #include "cli/output.h"
 #include "cli/report.h"
+#include "ingest/front_end.h"
 
 enum { FLAG_ALL, FLAG_OUTPUT };
 enum { SHORT_LIST = 10 };

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "ingest/front_end.h"
 #include "ingest/storage.h"
 #include "ingest/verify.h"
 #include "ingest/visit.h"

@@ -30,9 +30,10 @@ static bool make_one(const char *path)
     if (mkdir(path, 0777) == 0)
         return true;
     int cause = errno;
-    if (stat(path, &info) == 0 && S_ISDIR(info.st_mode))
+    bool seen = stat(path, &info) == 0;
+    if (seen && S_ISDIR(info.st_mode))
         return true;
-    errno = cause == EEXIST ? ENOTDIR : cause;
+    errno = cause != EEXIST ? cause : seen ? ENOTDIR : errno;
     return false;
 }
 

@@ -100,6 +100,8 @@ static usp_status read_folder(opening *o, usp_error *err)
     usp_status st = usp_safetensors_read(files->checkpoint, &o->checkpoint, err);
     if (st == USP_ENOTFOUND && found == USP_ENOTFOUND)
         return USP_OK;
+    if (st == USP_ENOTFOUND && (found == USP_EIO || found == USP_ENOMEM))
+        return usp_repeat(err, &cause);
     if (st == USP_OK)
         st = usp_checkpoint_step(&o->checkpoint, &trainer->step, err);
     if (st == USP_ENOTFOUND || (st == USP_OK && trained && !trainer->step))

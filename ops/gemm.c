@@ -15,6 +15,7 @@
 #define LONGEST_SIDE 1024
 #define WORTH_SHARING 2e6           /* multiplications */
 #define WORTH_SHARING_IN_A_LOOP 5e5 /* where the threads are awake, and have nothing to pack */
+#define SMALL_FOR_BLAS 1e6
 #define SIDE_STEP 8
 #define LEAST_SIDE 16 /* that is worth packing into panels */
 
@@ -39,6 +40,16 @@ static void add_bias(const usp_product *p, size_t row, size_t column, size_t cou
     usp_add_tensors(&c, &bias, &c);
 }
 
+/* With AVX-512, OpenBLAS allocates for a small, untransposed product whose last columns fill at
+ * most half a vector, and crashes if it is refused. So those columns are multiplied one by one. */
+static int lone_columns(const usp_product *p, int m, int n)
+{
+    int lanes = (int)(64 / usp_dtype_size(p->dtype));
+    bool allocates = !p->transpose_a && !p->transpose_b && p->k >= 2 * (size_t)lanes &&
+                     n % lanes <= lanes / 2 && (double)m * n * (double)p->k <= SMALL_FOR_BLAS;
+    return allocates ? n % lanes : 0;
+}
+
 static void multiply_tile(void *context, size_t tile)
 {
     const tiling *t = context;
@@ -51,14 +62,24 @@ static void multiply_tile(void *context, size_t tile)
     size_t c = row * p->n + column;
     CBLAS_TRANSPOSE ta = p->transpose_a ? CblasTrans : CblasNoTrans;
     CBLAS_TRANSPOSE tb = p->transpose_b ? CblasTrans : CblasNoTrans;
+    int k = (int)p->k, ldc = (int)p->n, most = n - lone_columns(p, m, n);
 
     usp_blas_enter();
-    if (p->dtype == USP_FLOAT32)
-        cblas_sgemm(CblasRowMajor, ta, tb, m, n, (int)p->k, 1, (const float *)p->a + a, lda,
-                    (const float *)p->b + b, ldb, 0, (float *)p->c + c, (int)p->n);
-    else
-        cblas_dgemm(CblasRowMajor, ta, tb, m, n, (int)p->k, 1, (const double *)p->a + a, lda,
-                    (const double *)p->b + b, ldb, 0, (double *)p->c + c, (int)p->n);
+    if (p->dtype == USP_FLOAT32) {
+        const float *x = (const float *)p->a + a, *y = (const float *)p->b + b;
+        float *z = (float *)p->c + c;
+        if (most)
+            cblas_sgemm(CblasRowMajor, ta, tb, m, most, k, 1, x, lda, y, ldb, 0, z, ldc);
+        for (int j = most; j < n; j++)
+            cblas_sgemv(CblasRowMajor, ta, m, k, 1, x, lda, y + j, ldb, 0, z + j, ldc);
+    } else {
+        const double *x = (const double *)p->a + a, *y = (const double *)p->b + b;
+        double *z = (double *)p->c + c;
+        if (most)
+            cblas_dgemm(CblasRowMajor, ta, tb, m, most, k, 1, x, lda, y, ldb, 0, z, ldc);
+        for (int j = most; j < n; j++)
+            cblas_dgemv(CblasRowMajor, ta, m, k, 1, x, lda, y + j, ldb, 0, z + j, ldc);
+    }
     usp_blas_leave();
     for (size_t i = 0; p->bias && i < (size_t)m; i++)
         add_bias(p, row + i, column, (size_t)n);

@@ -389,7 +389,7 @@ static usp_status note_broken(usp_exporter *exporter, usp_status st, usp_error *
     return st == USP_OK ? USP_OK : usp_repeat(err, &exporter->broken);
 }
 
-usp_status usp_exporter_stop(usp_exporter *exporter, usp_error *err)
+usp_status usp_exporter_commit(usp_exporter *exporter, usp_error *err)
 {
     usp_status st = exporter->broken.status;
     /* What came just before damage to a file may be wrong itself, so no state vouches for it. */
@@ -402,7 +402,7 @@ static usp_status fail(usp_exporter *exporter, usp_error *err)
 {
     usp_error *failure = &exporter->failure, later;
     bool wanted = failure->status == USP_ERECORD || !exporter->to.state;
-    if (wanted && usp_exporter_stop(exporter, &later) != USP_OK)
+    if (wanted && usp_exporter_commit(exporter, &later) != USP_OK)
         usp_error_set(failure, later.status, "%s; then %s", failure->message, later.message);
     return usp_repeat(err, failure);
 }
@@ -448,7 +448,7 @@ usp_status usp_exporter_run(usp_exporter *exporter, int64_t timeout_ms, usp_erro
         if (!left)
             return usp_fail(err, USP_ETIMEOUT, "the export is not complete yet");
     }
-    return usp_exporter_stop(exporter, err);
+    return usp_exporter_commit(exporter, err);
 }
 
 const usp_progress *usp_exporter_progress(usp_exporter *exporter)

@@ -271,8 +271,10 @@ static void scout_ahead(worker *self, usp_parcel *parcel)
 {
     usp_reading *reading = self->reading;
     parcel->error.status = cut_stream(self, &reading->scout.cutter, parcel);
-    size_t blocks = self->chunk.size / reading->corpus->recipe->rules.block_size;
     split(self, parcel);
+    const usp_records *made = &parcel->records;
+    size_t bytes = made->steps.size + made->records.size + made->offsets.size;
+    size_t blocks = bytes / reading->corpus->recipe->rules.block_size;
     pthread_mutex_lock(&reading->lock);
     usp_scout_keep(&reading->scout, parcel, blocks);
     pthread_mutex_unlock(&reading->lock);

@@ -17,7 +17,7 @@ typedef struct usp_scout {
     size_t first, count, blocks;
     struct usp_scouted {
         usp_parcel *parcel;
-        size_t blocks; /* a long record counts for several */
+        size_t blocks; /* of memory, which is several for long records or wide tokens */
     } kept[USP_SCOUT_BLOCKS];
 } usp_scout;
 

@@ -145,11 +145,11 @@ usp_status usp_saver_copy_options(usp_saver *saver, const usp_saver_options *opt
     for (size_t i = 0; i < options->sequence_count; i++) {
         const usp_field *field = &saver->fields[i];
         usp_tensor step = usp_field_shape(field, 0, 0, 0);
-        saver->columns[i] = (usp_column){ .index = i,
-                                          .step_size = usp_tensor_bytes(&step),
-                                          .item_size = usp_dtype_size(field->dtype),
-                                          .from_bytes = field->from_bytes,
-                                          .pad = field->fill };
+        saver->columns[i] = (usp_step_column){ .index = i,
+                                               .step_size = usp_tensor_bytes(&step),
+                                               .item_size = usp_dtype_size(field->dtype),
+                                               .from_bytes = field->from_bytes,
+                                               .pad = field->fill };
     }
     return copy_prefixes(saver, options, err);
 }

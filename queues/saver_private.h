@@ -63,7 +63,7 @@ struct usp_saver {
     usp_field *fields; /* sequences, context, states */
     usp_tensor *fills; /* one per field */
     usp_tensor prefixes;
-    usp_column *columns;
+    usp_step_column *columns;
     const usp_segment_kernels *kernels;
     size_t rows, unroll;
     usp_unroll divisor;

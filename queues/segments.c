@@ -1,6 +1,6 @@
 #include "queues/segments_private.h"
 
-void usp_pad_steps(uint8_t *out, const usp_column *column, size_t steps)
+void usp_pad_steps(uint8_t *out, const usp_step_column *column, size_t steps)
 {
     size_t size = steps * column->step_size, done = column->item_size;
     const uint8_t *pad = column->pad;
@@ -15,7 +15,7 @@ void usp_pad_steps(uint8_t *out, const usp_column *column, size_t steps)
         memcpy(out + done, out, done < size - done ? done : size - done);
 }
 
-static void copy_steps(uint8_t *restrict out, const usp_column *column,
+static void copy_steps(uint8_t *restrict out, const usp_step_column *column,
                        const uint8_t *restrict from, size_t at, size_t steps)
 {
     if (!column->from_bytes) {
@@ -29,8 +29,8 @@ static void copy_steps(uint8_t *restrict out, const usp_column *column,
             ((int32_t *)out)[done + i] = from[at + done + i];
 }
 
-void usp_padded_plain(uint8_t *out, const usp_column *column, const usp_rest *rows, size_t count,
-                      size_t unroll)
+void usp_padded_plain(uint8_t *out, const usp_step_column *column, const usp_rest *rows,
+                      size_t count, size_t unroll)
 {
     for (const usp_rest *row = rows; row < rows + count; row++) {
         size_t length = (size_t)row->left < unroll ? (size_t)row->left : unroll;
@@ -40,7 +40,8 @@ void usp_padded_plain(uint8_t *out, const usp_column *column, const usp_rest *ro
     }
 }
 
-void usp_packed_plain(uint8_t *out, const usp_column *column, const usp_piece *pieces, size_t count)
+void usp_packed_plain(uint8_t *out, const usp_step_column *column, const usp_piece *pieces,
+                      size_t count)
 {
     for (const usp_piece *piece = pieces; piece < pieces + count; piece++)
         copy_steps(out + piece->to * column->step_size, column, piece->arrays[column->index],

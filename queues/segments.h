@@ -60,13 +60,13 @@ typedef struct usp_piece {
 } usp_piece;
 
 /* One named sequence. */
-typedef struct usp_column {
+typedef struct usp_step_column {
     size_t index;     /* into `arrays` */
     size_t step_size; /* bytes, in the batch */
     size_t item_size;
     bool from_bytes;
     const void *pad; /* one item */
-} usp_column;
+} usp_step_column;
 
 /* Division by the unroll, for values under 2^31: n * magic >> shift. */
 typedef struct usp_unroll {
@@ -83,10 +83,11 @@ typedef struct usp_segment_facts {
 
 typedef struct usp_segment_kernels {
     /* Writes `unroll` steps for each row: as many as are left, then padding. */
-    void (*padded)(uint8_t *out, const usp_column *column, const usp_rest *rows, size_t count,
+    void (*padded)(uint8_t *out, const usp_step_column *column, const usp_rest *rows, size_t count,
                    size_t unroll);
     /* These two take pieces in rising order and may spoil what lies between; pad afterwards. */
-    void (*packed)(uint8_t *out, const usp_column *column, const usp_piece *pieces, size_t count);
+    void (*packed)(uint8_t *out, const usp_step_column *column, const usp_piece *pieces,
+                   size_t count);
     void (*positions)(int32_t *out, const usp_piece *pieces, size_t count);
     /* Describes each padded row's segment and moves the row past it. Bit r % 64 of ended[r / 64]
      * tells whether row r has nothing left. Returns the sum of the lengths. */
@@ -101,6 +102,6 @@ typedef struct usp_segment_kernels {
 
 const usp_segment_kernels *usp_segments_at(usp_level level);
 
-void usp_pad_steps(uint8_t *out, const usp_column *column, size_t steps);
+void usp_pad_steps(uint8_t *out, const usp_step_column *column, size_t steps);
 
 #endif

@@ -74,7 +74,7 @@ INLINE void masked_rows(int32_t *out, size_t index, const usp_rest *rows, size_t
     }
 }
 
-INLINE void masked_rows_by_pad(int32_t *out, const usp_column *column, const usp_rest *rows,
+INLINE void masked_rows_by_pad(int32_t *out, const usp_step_column *column, const usp_rest *rows,
                                size_t count, size_t unroll, bool bytes)
 {
     int32_t pad;
@@ -85,7 +85,7 @@ INLINE void masked_rows_by_pad(int32_t *out, const usp_column *column, const usp
         masked_rows(out, column->index, rows, count, unroll, pad, bytes);
 }
 
-USP_AVX2 static void padded_avx2(uint8_t *out, const usp_column *column, const usp_rest *rows,
+USP_AVX2 static void padded_avx2(uint8_t *out, const usp_step_column *column, const usp_rest *rows,
                                  size_t count, size_t unroll)
 {
     if (column->from_bytes && unroll == USP_GROUP)
@@ -132,7 +132,7 @@ INLINE void stage_bytes(uint8_t *staged, size_t index, const usp_piece *pieces, 
     }
 }
 
-USP_AVX2 void usp_packed_avx2(uint8_t *out, const usp_column *column, const usp_piece *pieces,
+USP_AVX2 void usp_packed_avx2(uint8_t *out, const usp_step_column *column, const usp_piece *pieces,
                               size_t count)
 {
     size_t steps = usp_steps_to_stage(pieces, count);

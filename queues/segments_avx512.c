@@ -35,7 +35,7 @@ WIDE void put_bytes(int32_t *out, const uint8_t *from, size_t length)
             _mm512_shuffle_epi8(bytes, _mm512_add_epi32(first, _mm512_set1_epi32(4 * part))));
 }
 
-WIDE void put_rows(int32_t *out, const usp_column *column, const usp_rest *rows, size_t count,
+WIDE void put_rows(int32_t *out, const usp_step_column *column, const usp_rest *rows, size_t count,
                    size_t unroll, bool bytes, bool zeros)
 {
     const size_t stride = bytes ? 1 : 4, index = column->index;
@@ -58,8 +58,8 @@ WIDE void put_rows(int32_t *out, const usp_column *column, const usp_rest *rows,
     }
 }
 
-USP_AVX512 static void padded_avx512(uint8_t *out, const usp_column *column, const usp_rest *rows,
-                                     size_t count, size_t unroll)
+USP_AVX512 static void padded_avx512(uint8_t *out, const usp_step_column *column,
+                                     const usp_rest *rows, size_t count, size_t unroll)
 {
     const bool zeros = column->from_bytes && memcmp(column->pad, &(int32_t){ 0 }, 4) == 0;
     if (zeros && unroll == USP_GROUP)
@@ -81,7 +81,7 @@ WIDE void widen_staged_16(int32_t *out, size_t steps)
                             _mm512_cvtepu8_epi32(_mm_loadu_si128((const __m128i *)(staged + i))));
 }
 
-USP_AVX512 static void packed_avx512(uint8_t *out, const usp_column *column,
+USP_AVX512 static void packed_avx512(uint8_t *out, const usp_step_column *column,
                                      const usp_piece *pieces, size_t count)
 {
     const size_t steps = usp_steps_to_stage(pieces, count), index = column->index;

@@ -6,9 +6,9 @@
 
 #include "queues/segments.h"
 
-void usp_padded_plain(uint8_t *out, const usp_column *column, const usp_rest *rows, size_t count,
-                      size_t unroll);
-void usp_packed_plain(uint8_t *out, const usp_column *column, const usp_piece *pieces,
+void usp_padded_plain(uint8_t *out, const usp_step_column *column, const usp_rest *rows,
+                      size_t count, size_t unroll);
+void usp_packed_plain(uint8_t *out, const usp_step_column *column, const usp_piece *pieces,
                       size_t count);
 int64_t usp_advance_from(size_t first, usp_rest *rows, const int32_t *total_length, size_t count,
                          usp_unroll unroll, const usp_segment_facts *out, uint64_t *ended);
@@ -18,7 +18,8 @@ size_t usp_reload_plain(usp_rest *rows, const usp_row_facts *facts, size_t first
 #if USP_HAVE_AVX2
 extern const usp_segment_kernels usp_segments_avx2, usp_segments_avx512;
 
-void usp_packed_avx2(uint8_t *out, const usp_column *column, const usp_piece *pieces, size_t count);
+void usp_packed_avx2(uint8_t *out, const usp_step_column *column, const usp_piece *pieces,
+                     size_t count);
 void usp_positions_avx2(int32_t *out, const usp_piece *pieces, size_t count);
 int64_t usp_advance_avx2(usp_rest *rows, const int32_t *total_length, size_t count,
                          usp_unroll unroll, const usp_segment_facts *facts, uint64_t *ended);
@@ -31,7 +32,7 @@ enum { USP_AHEAD = 6 << 10 };
 _Static_assert(USP_GROUP * sizeof(int32_t) <= USP_BLOCK_SLACK,
                "a group may start at the last step");
 
-static inline bool usp_has_word_steps(const usp_column *column)
+static inline bool usp_has_word_steps(const usp_step_column *column)
 {
     return column->step_size == 4 && column->item_size == 4;
 }

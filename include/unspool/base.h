@@ -1,7 +1,8 @@
 /* Errors, timeouts and tensors: what every other header builds on.
  *
  * These hold for the whole library unless an entry says otherwise:
- * - Arguments come in one order: the handle, the inputs, a timeout, the results, and `err`.
+ * - Arguments come in one order: the handle, the inputs, a timeout, the results, and `err`. A
+ *   callback gets its context first.
  * - A call that can fail returns a usp_status and describes the failure in `err`, which may be
  *   NULL and means nothing after USP_OK. Any such call may give USP_ENOMEM. The library never
  *   prints, exits or aborts.

@@ -145,7 +145,7 @@ USP_API usp_value *usp_kl(const usp_distribution *a, const usp_distribution *b);
  * Threads: any.
  * Errors:  USP_EINVAL for a NULL function, which is checked first, or a number that is no family;
  *          USP_ESTATE if the pair has one. */
-typedef usp_value *usp_kl_fn(const usp_distribution *a, const usp_distribution *b, void *context);
+typedef usp_value *usp_kl_fn(void *context, const usp_distribution *a, const usp_distribution *b);
 USP_API usp_status usp_register_kl(usp_family a, usp_family b, usp_kl_fn *fn, void *context,
                                    usp_error *err);
 

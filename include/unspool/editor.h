@@ -35,7 +35,7 @@ struct usp_matcher {
     const char *name;    /* a PCRE2 expression, searched anywhere in the op's name */
     const char *type;    /* all of usp_op_type() */
     const usp_value *op; /* this op and no other */
-    bool (*test)(usp_value *op, void *context);
+    bool (*test)(void *context, usp_value *op);
     void *context;
     usp_matchers inputs; /* the op that makes each input */
     usp_matchers control_inputs;

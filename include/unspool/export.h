@@ -61,7 +61,7 @@ USP_API usp_status usp_exporter_open(const char *const *paths, size_t path_count
 USP_API void usp_exporter_free(usp_exporter *exporter);
 
 /* Works until the output is complete, which is USP_OK, or for about `timeout_ms`.
- * Errors: USP_ETIMEOUT, after which you call it again, or usp_exporter_stop(). Those of
+ * Errors: USP_ETIMEOUT, after which you call it again, or usp_exporter_commit(). Those of
  *         usp_pipeline_next() and of `render`; USP_EDATA names a record with an id that does not
  *         fit; USP_EIO names an output and the cause. These repeat on later calls and leave a state
  *         from which a new exporter goes on. */
@@ -70,7 +70,7 @@ USP_API usp_status usp_exporter_run(usp_exporter *exporter, int64_t timeout_ms, 
 /* Brings the output and the state up to the last batch, so that a resume repeats no work. You may
  * still run on.
  * Errors: USP_EIO; USP_ENOMEM; an earlier failure to write. */
-USP_API usp_status usp_exporter_stop(usp_exporter *exporter, usp_error *err);
+USP_API usp_status usp_exporter_commit(usp_exporter *exporter, usp_error *err);
 
 /* As usp_pipeline_progress(). For a token file `tokens` is its length, end tokens included. */
 USP_API const usp_progress *usp_exporter_progress(usp_exporter *exporter);

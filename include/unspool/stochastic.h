@@ -29,7 +29,7 @@ USP_API usp_stochastic_type usp_set_value_type(usp_stochastic_type type);
 
 /* A builder, which gets the sum of the losses that depend on the tensor. It is called on the thread
  * that asks for the tensor's loss. */
-typedef usp_value *usp_stochastic_fn(const usp_stochastic *t, usp_value *downstream, void *context);
+typedef usp_value *usp_stochastic_fn(void *context, const usp_stochastic *t, usp_value *downstream);
 
 #define USP_BASELINE_DECAY 0.99
 

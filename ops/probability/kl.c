@@ -3,26 +3,26 @@
 #include "ops/probability/distribution.h"
 #include "ops/probability/divergences.h"
 
-static usp_value *normals(const usp_distribution *a, const usp_distribution *b, void *context)
+static usp_value *normals(void *context, const usp_distribution *a, const usp_distribution *b)
 {
     (void)context;
     return usp_normal_kl(a->p[0], a->p[1], b->p[0], b->p[1]);
 }
 
-static usp_value *gammas(const usp_distribution *a, const usp_distribution *b, void *context)
+static usp_value *gammas(void *context, const usp_distribution *a, const usp_distribution *b)
 {
     (void)context;
     return usp_gamma_kl(a->p[0], a->p[1], b->p[0], b->p[1]);
 }
 
-static usp_value *betas(const usp_distribution *a, const usp_distribution *b, void *context)
+static usp_value *betas(void *context, const usp_distribution *a, const usp_distribution *b)
 {
     (void)context;
     return usp_beta_kl(a->p[0], a->p[1], b->p[0], b->p[1]);
 }
 
 /* From what was given, since a logit loses digits of p, and p those of a logit. */
-static usp_value *bernoullis(const usp_distribution *a, const usp_distribution *b, void *context)
+static usp_value *bernoullis(void *context, const usp_distribution *a, const usp_distribution *b)
 {
     (void)context;
     bool a_logits = a->given[0] != NULL, b_logits = b->given[0] != NULL;
@@ -46,7 +46,7 @@ static usp_value *with_equal_events(const usp_distribution *a, const usp_distrib
                       "that of the first distribution of a KL");
 }
 
-static usp_value *dirichlets(const usp_distribution *a, const usp_distribution *b, void *context)
+static usp_value *dirichlets(void *context, const usp_distribution *a, const usp_distribution *b)
 {
     (void)context;
     usp_value *sizes =
@@ -55,7 +55,7 @@ static usp_value *dirichlets(const usp_distribution *a, const usp_distribution *
     return usp_dirichlet_kl(usp_broadcast_to(a->p[0], sizes), usp_broadcast_to(alpha_b, sizes));
 }
 
-static usp_value *diagonals(const usp_distribution *a, const usp_distribution *b, void *context)
+static usp_value *diagonals(void *context, const usp_distribution *a, const usp_distribution *b)
 {
     (void)context;
     usp_value *mu_b = with_equal_events(a, b, b->p[0]);
@@ -97,7 +97,7 @@ static usp_value *refined(const usp_distribution *a, const usp_distribution *b, 
 
 /* Where b is standard, a's factor is triangular. Its diagonal counts as so many normals of one
  * dimension, and each other element adds half its square. */
-static usp_value *multivariates(const usp_distribution *a, const usp_distribution *b, void *context)
+static usp_value *multivariates(void *context, const usp_distribution *a, const usp_distribution *b)
 {
     (void)context;
     usp_value *first = factor_of(a), *second = with_equal_events(a, b, factor_of(b));
@@ -191,7 +191,7 @@ usp_value *usp_kl(const usp_distribution *a, const usp_distribution *b)
                                 usp_dtype_name(a->dtype), usp_dtype_name(b->dtype));
 
     usp_value *sizes = usp_broadcast_sizes(a->batch_sizes, b->batch_sizes);
-    usp_value *kl = sizes ? found.fn(a, b, found.context) : NULL;
+    usp_value *kl = sizes ? found.fn(found.context, a, b) : NULL;
     if (!kl)
         return usp_graph_refuse(a->graph, "kl", "the function for KL(%s || %s) returned NULL",
                                 a->row.name, b->row.name);

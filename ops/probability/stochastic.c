@@ -272,7 +272,7 @@ usp_value *usp_stochastic_loss(const usp_stochastic *t, usp_value *downstream)
 
     usp_value *made = t->average
                           ? moving_average(t, downstream)
-                          : (o->loss_fn ? o->loss_fn : o->baseline_fn)(t, downstream, o->context);
+                          : (o->loss_fn ? o->loss_fn : o->baseline_fn)(o->context, t, downstream);
     if (!made)
         return usp_graph_refuse(graph, what, "the function of '%s' returned NULL", o->name);
     return o->loss_fn ? made : usp_score_function(t, downstream, made);

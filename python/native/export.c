@@ -46,7 +46,7 @@ static bool run(export_job *job)
         /* If this fails, the last save stands, and the exception at hand matters more. */
         thread = gil_release();
         if (from_python)
-            (void)usp_exporter_stop(job->exporter, NULL);
+            (void)usp_exporter_commit(job->exporter, NULL);
         gil_acquire(thread);
         return false;
     }

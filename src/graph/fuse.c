@@ -10,7 +10,7 @@
 
 #define FOREVER SIZE_MAX
 
-static bool is_element_wise(usp_value *op, void *context)
+static bool is_element_wise(void *context, usp_value *op)
 {
     (void)context;
     return op->node->op->loop && op->node->op->loop(op->node);

@@ -190,7 +190,7 @@ static bool fits(usp_search *search, size_t *next, const usp_node *node)
     if ((m->op && m->op->node != node) || (m->type && strcmp(m->type, node->op->name) != 0) ||
         (m->outputs && m->output_count != node->output_count) ||
         (p->name && !name_fits(search, p, node->name)) ||
-        (m->test && !m->test(usp_output(node, 0), m->context)))
+        (m->test && !m->test(m->context, usp_output(node, 0))))
         return false;
     for (size_t i = 0; i < list_count(m); i++) {
         usp_matchers list = list_at(m, i);

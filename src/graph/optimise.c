@@ -12,7 +12,7 @@
 
 enum { STEADY = 1, WANTED = 2 }; /* of a slot: it does not change; an ordinary step reads it */
 
-static bool is_pure(usp_value *op, void *context)
+static bool is_pure(void *context, usp_value *op)
 {
     (void)context;
     const usp_node *node = op->node;
@@ -25,10 +25,10 @@ static bool is_pure(usp_value *op, void *context)
 const usp_matcher usp_pure_matcher = { .test = is_pure };
 
 /* What an op borrows, and the bytes of strings, go when it is released. */
-static bool can_last(usp_value *op, void *context)
+static bool can_last(void *context, usp_value *op)
 {
     const usp_node *node = op->node;
-    bool lasts = is_pure(op, context) && !(node->op->flags & USP_OP_BORROWS) && !node->op->release;
+    bool lasts = is_pure(context, op) && !(node->op->flags & USP_OP_BORROWS) && !node->op->release;
     for (size_t i = 0; i < node->output_count; i++)
         lasts &= node->outputs[i].type.dtype != USP_STRING;
     return lasts || (node->op->flags & USP_OP_CONSTANT);

@@ -87,3 +87,9 @@ def test_an_unwritable_path_fails_before_the_text_is_read(path):
 def test_a_full_disk():
     with open("/dev/full", "wb") as full:
         fails("vocab", write("a", "b\n"), "-o", "-", stdout=full, says=["No space left"])
+
+
+def test_the_vocabulary_may_not_join_the_corpus():
+    write("c/a", "some words\n")
+    fails("vocab", "c", "-o", "c/v.txt", status=2, says=["would be one of the inputs"])
+    assert not Path("c/v.txt").exists()

@@ -4,6 +4,7 @@
 #include <unspool/input_ops.h>
 #include <unspool/parsing.h>
 
+#include "ingest/front_end.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/support/compress.h"
 

@@ -66,15 +66,17 @@ static bool run_line(unsigned variant, usp_string input)
     usp_fault_kind fault = USP_FAULT_BAD_BYTE;
     if (usp_json_path_parse((const char *)name.data, &path) &&
         usp_utf8_check(line.data, line.size, false) == line.size) {
-        usp_json_found best, plain;
-        fault = usp_json_finder_at(usp_cpu_level())(&path, line.data, line.size, scratch[0].data,
-                                                    &best);
-        require(usp_json_finder_at(USP_LEVEL_PLAIN)(&path, line.data, line.size, scratch[1].data,
-                                                    &plain) == fault);
-        usp_string found = { (const char *)best.text, best.size };
-        require(fault == USP_FAULT_NONE
-                    ? same(found, (usp_string){ (const char *)plain.text, plain.size })
-                    : best.at == plain.at && best.at <= line.size);
+        usp_json_found plain, fast;
+        fault = usp_json_finder_at(USP_LEVEL_PLAIN)(&path, line.data, line.size, scratch[0].data,
+                                                    &plain);
+        usp_string found = { (const char *)plain.text, plain.size };
+        for (usp_level level = USP_LEVEL_PLAIN + 1; level <= usp_cpu_level(); level++) {
+            require(usp_json_finder_at(level)(&path, line.data, line.size, scratch[1].data,
+                                              &fast) == fault);
+            require(fault == USP_FAULT_NONE
+                        ? same(found, (usp_string){ (const char *)fast.text, fast.size })
+                        : fast.at == plain.at && fast.at <= line.size);
+        }
         compare_with_jansson(&path, view_of(line), fault, found);
     }
     usp_buffer_clear(&scratch[0]);

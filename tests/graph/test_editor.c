@@ -131,7 +131,7 @@ static void assert_names(usp_list values, const char *name)
     assert_string_equal(text, joined(recorded(name)));
 }
 
-static bool has_inputs(usp_value *op, void *count)
+static bool has_inputs(void *count, usp_value *op)
 {
     return usp_op_inputs(op).count == *(size_t *)count;
 }

@@ -97,7 +97,7 @@ static void a_job_may_run_on_after_a_stop_and_be_dropped(void **state)
     usp_exporter *exporter;
     assert_ok(open_job(&to, &exporter));
     while (usp_exporter_progress(exporter)->steps < 20) {
-        assert_ok(usp_exporter_stop(exporter, &test_err));
+        assert_ok(usp_exporter_commit(exporter, &test_err));
         for (int i = 0; i < 5; i++)
             assert_fails(usp_exporter_run(exporter, 0, &test_err), USP_ETIMEOUT, "not complete");
     }
@@ -117,7 +117,7 @@ static void a_batch_that_was_not_written_is_never_saved(void **state)
     assert_ok(open_job(&to, &exporter));
     for (int i = 0; i < 2; i++) {
         assert_fails(usp_exporter_run(exporter, USP_FOREVER, &test_err), USP_EDATA, "not this one");
-        assert_fails(usp_exporter_stop(exporter, &test_err), USP_EDATA, "not this one");
+        assert_fails(usp_exporter_commit(exporter, &test_err), USP_EDATA, "not this one");
     }
     usp_exporter_free(exporter);
     to.render_context = NULL;

@@ -129,7 +129,7 @@ static void bad_parameters_give_nan_unless_masked(void **state)
     }
 }
 
-static usp_value *its_context(const usp_distribution *a, const usp_distribution *b, void *context)
+static usp_value *its_context(void *context, const usp_distribution *a, const usp_distribution *b)
 {
     (void)b;
     return context ? usp_real(a, *(const double *)context) : NULL;

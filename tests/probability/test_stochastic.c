@@ -258,7 +258,7 @@ static void a_loss_may_mix_draws_along_an_axis_of_one(void **state)
 
 /* ---- Baselines ---- */
 
-static usp_value *its_context(const usp_stochastic *t, usp_value *downstream, void *context)
+static usp_value *its_context(void *context, const usp_stochastic *t, usp_value *downstream)
 {
     assert_true(t && downstream);
     return context;
@@ -315,7 +315,7 @@ static void an_average_is_of_earlier_runs_and_can_be_restored(void **state)
 
 /* ---- The surrogate loss ---- */
 
-static usp_value *the_downstream(const usp_stochastic *t, usp_value *downstream, void *seen)
+static usp_value *the_downstream(void *seen, const usp_stochastic *t, usp_value *downstream)
 {
     (void)t;
     *(usp_value **)seen = downstream;

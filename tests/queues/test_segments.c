@@ -24,10 +24,10 @@ static uint8_t *noise(test_rng *rng, size_t size)
     return bytes;
 }
 
-static usp_column random_column(test_rng *rng)
+static usp_step_column random_column(test_rng *rng)
 {
     static const int64_t pads[] = { 0, -1, -100, 0x0102030405060708 };
-    static const usp_column shapes[] = {
+    static const usp_step_column shapes[] = {
         { .step_size = 4, .item_size = 4, .from_bytes = true },
         { .step_size = 4, .item_size = 4, .from_bytes = true },
         { .step_size = 4, .item_size = 4 },
@@ -36,7 +36,7 @@ static usp_column random_column(test_rng *rng)
         { .step_size = 1, .item_size = 1 },
         { .step_size = 24, .item_size = 8 },
     };
-    usp_column column = shapes[rng_below(rng, sizeof shapes / sizeof *shapes)];
+    usp_step_column column = shapes[rng_below(rng, sizeof shapes / sizeof *shapes)];
     column.index = rng_below(rng, 2);
     column.pad = &pads[rng_below(rng, 4)];
     return column;
@@ -54,14 +54,14 @@ typedef struct source {
     uint32_t at;
 } source;
 
-static void make_source(test_rng *rng, const usp_column *column, size_t steps, source *out)
+static void make_source(test_rng *rng, const usp_step_column *column, size_t steps, source *out)
 {
     *out = (source){ .at = (uint32_t)rng_below(rng, 40) };
     size_t stride = column->from_bytes ? 1 : column->step_size;
     out->arrays[column->index] = noise(rng, (out->at + steps) * stride + USP_BLOCK_SLACK);
 }
 
-static void assert_steps(const uint8_t *got, const usp_column *column, const source *from,
+static void assert_steps(const uint8_t *got, const usp_step_column *column, const source *from,
                          size_t steps)
 {
     const uint8_t *array = from->arrays[column->index];
@@ -71,7 +71,7 @@ static void assert_steps(const uint8_t *got, const usp_column *column, const sou
         assert_int_equal(((const int32_t *)got)[i], array[from->at + i]);
 }
 
-static void assert_padding(const uint8_t *got, const usp_column *column, size_t steps)
+static void assert_padding(const uint8_t *got, const usp_step_column *column, size_t steps)
 {
     for (size_t at = 0; at < steps * column->step_size; at += column->item_size)
         assert_memory_equal(got + at, column->pad, column->item_size);
@@ -82,7 +82,7 @@ static void test_padded(void **state)
     (void)state;
     test_rng rng = { .seed = 1 };
     for (int round = 0; round < 3000; round++) {
-        usp_column column = random_column(&rng);
+        usp_step_column column = random_column(&rng);
         size_t count = 1 + rng_below(&rng, MOST_SOURCES), unroll = random_steps(&rng);
         source sources[MOST_SOURCES];
         usp_rest rows[MOST_SOURCES];
@@ -109,7 +109,7 @@ static void test_packed_and_positions(void **state)
     (void)state;
     test_rng rng = { .seed = 2 };
     for (int round = 0; round < 3000; round++) {
-        usp_column column = random_column(&rng);
+        usp_step_column column = random_column(&rng);
         size_t count = 1 + rng_below(&rng, MOST_SOURCES), end = 0;
         source sources[MOST_SOURCES];
         usp_piece pieces[MOST_SOURCES];

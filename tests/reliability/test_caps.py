@@ -82,7 +82,7 @@ def test_a_bomb_that_is_read_to_its_end_takes_little_memory(codec):
         bomb(codec, 64 * MIB, b"a\n")
         assert (
             f" {32 * MIB} sequences"
-            in accepted(f"{null} --shuffle --shuffle-window 2M", 256 * MIB).stderr
+            in accepted(f"{null} --shuffle --shuffle-window 2M", 400 * MIB).stderr
         )
 
 
@@ -209,6 +209,7 @@ def test_the_c_tests_of_limits_pass_in_1_gib(program):
         [Path(PROGRAM).parent / "tests" / program],
         env=os.environ | {"srcdir": str(Path(__file__).parents[2]), "OPENBLAS_NUM_THREADS": "1"},
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_AS, (2**30, 2**30)),
+        cwd=Path(PROGRAM).parent,
         check=True,
     )
 

@@ -12,7 +12,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from harness import PATIENCE, PROGRAM, prose, run, tfrecord, write
+from harness import PATIENCE, PROGRAM, prose, tfrecord, write
 from test_bpe import END, tokenizer
 from torture import FULL, MODEL, note, npy_is_whole, put_back, results, saved_progress, snapshot
 
@@ -127,7 +127,9 @@ class Trial:
             words = self.words
             if "--limit" in words:  # it counts this run's records
                 words = [*words[:-1], self.goal - max(progress, 0) if self.progress < 0 else 99]
-            self.reruns[key] = run(*words).stdout
+            done = attempt([*map(str, words)], "none")
+            assert done.returncode == 0, done.stderr
+            self.reruns[key] = done.stdout
             assert results(snapshot()) == results(self.after), "a rerun ends differently"
         return self.reruns[key]
 
