@@ -124,7 +124,9 @@ uint64_t usp_view_cut(usp_view *view, const usp_cut_rules *rules, uint64_t index
     if (view->flat) {
         /* The file's end does not count, so that ids with no end token give equal records. */
         usp_view_need(view, low + 1, 0);
-        *last = view->end <= low || (view->end < high && view->failure.status != USP_OK);
+        /* Nor does damage that lies past the ids searched, since it may not have been met yet. */
+        uint64_t searched = high - 1 - (high - 1) % view->flat->width;
+        *last = view->end <= low || (view->end < searched && view->failure.status != USP_OK);
         return *last ? view->end : low;
     }
     usp_view_need(view, high + LONGEST_CHARACTER, 0);

@@ -6,6 +6,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "pipeline/stream.h"
+
 static usp_status open_paths(const char *const *paths, usp_pipeline **out)
 {
     usp_options options;
@@ -253,6 +255,39 @@ static void test_a_cut_compressed_file_always_stops_the_job(void **state)
     for_random_jobs(600000, 1500, cut_a_compressed_file);
 }
 
+static int64_t records_before_damage(const char *path, uint64_t block_size)
+{
+    usp_options options;
+    usp_options_init(&options, sizeof options);
+    options.tokens = USP_TOKENS_UINT16;
+    options.split = options.unroll = 24;
+    options.batch_size = options.threads = 1;
+    usp_pipeline *pipeline;
+    usp_batch *batch;
+    usp_status st;
+    int64_t count = 0;
+    assert_ok(usp_pipeline_open_blocks(&path, 1, &options, block_size, &pipeline, &test_err));
+    for (; (st = usp_pipeline_next(pipeline, PATIENCE_MS, &batch, &test_err)) == USP_OK; count++)
+        usp_batch_release(batch);
+    assert_fails(st, USP_EDATA, "cut short");
+    usp_pipeline_free(pipeline);
+    return count;
+}
+
+static void test_reading_ahead_does_not_change_what_comes_before_damage(void **state)
+{
+    (void)state;
+    uint8_t ids[300];
+    memset(ids, 1, sizeof ids);
+    for (size_t size = 250; size < sizeof ids; size++) {
+        usp_buffer packed = { 0 };
+        compress_bytes(VARIANT_GZIP, ids, size, 0, &packed);
+        const char *path = scratch_file("ids.gz", packed.data, packed.size - 1);
+        assert_int_equal(records_before_damage(path, 128), records_before_damage(path, 4096));
+        usp_buffer_clear(&packed);
+    }
+}
+
 static void test_a_wrong_checksum_shows_after_a_resume_too(void **state)
 {
     (void)state;
@@ -380,6 +415,7 @@ int main(void)
         cmocka_unit_test(test_a_file_that_shrinks_while_it_is_read),
         cmocka_unit_test(test_a_file_that_grows_is_read_to_its_first_size),
         cmocka_unit_test_teardown(test_a_cut_compressed_file_always_stops_the_job, job_report),
+        cmocka_unit_test(test_reading_ahead_does_not_change_what_comes_before_damage),
         cmocka_unit_test(test_a_wrong_checksum_shows_after_a_resume_too),
         cmocka_unit_test(test_the_warning_of_a_local_shuffle),
         cmocka_unit_test(test_progress_in_bytes),
