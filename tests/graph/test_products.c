@@ -137,6 +137,25 @@ static void linear_is_a_product_and_a_sum(void **state)
                  "each row of the weight: float32[3,2] and float32[2]");
 }
 
+/* Whatever is left of a row after whole vectors, since some such columns are multiplied apart. */
+static void small_products_are_exact_at_every_width(void **state)
+{
+    (void)state;
+    enum { M = 3, K = 33 };
+    for (int64_t trial = 2; trial < 2 * (int64_t)26; trial++) {
+        usp_dtype dtype = trial % 2 ? USP_FLOAT64 : USP_FLOAT32;
+        const size_t n = (size_t)trial / 2;
+        const usp_tensor a = *integers(dtype, S(M, K)), b = *integers(dtype, S(K, trial / 2));
+        assert_ok(FETCH(usp_matmul(usp_constant(graph, &a), usp_constant(graph, &b))));
+        for (size_t at = 0; at < M * n; at++) {
+            double sum = 0;
+            for (size_t k = 0; k < K; k++)
+                sum += number_at(&a, at / n * K + k) * number_at(&b, k * n + at % n);
+            assert_true(number_at(&results[0], at) == sum);
+        }
+    }
+}
+
 static void large_sums_are_put_together_from_tiles(void **state)
 {
     (void)state;
@@ -182,6 +201,7 @@ int main(void)
         cmocka_unit_test(the_packed_product_has_the_bits_of_a_plain_loop),
 #endif
         graph_test(linear_is_a_product_and_a_sum),
+        graph_test(small_products_are_exact_at_every_width),
         graph_test(large_sums_are_put_together_from_tiles),
         graph_test(logits_that_are_still_needed_are_kept),
     };
