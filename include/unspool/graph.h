@@ -90,8 +90,8 @@ USP_API void usp_session_free(usp_session *session);
 #define USP_MAX_THREADS 256
 
 /* How many threads share the arithmetic of a run, its caller included. 0, the default, is one for
- * each core. Results are the same, bit for bit, for any count. The threads start when an op is
- * large enough to need them, serve all of the session's runs, and end when it closes.
+ * each core, and no more than that ever run. Results are the same, bit for bit, for any count. The
+ * threads start when an op is large enough to need them, and end when the session closes.
  * Errors: USP_EINVAL outside 0 to USP_MAX_THREADS; USP_ESTATE while a run is in progress. */
 USP_API usp_status usp_session_set_threads(usp_session *session, int threads, usp_error *err);
 

@@ -6,6 +6,7 @@
 
 #include "src/core/cpu.h"
 #include "src/core/error.h"
+#include "src/core/size.h"
 
 /* Enough to last through the small ops between two products of a cell, so that the helpers do not
  * sleep and wake at each of its steps. */
@@ -28,8 +29,8 @@ typedef struct loop {
 } loop;
 
 struct usp_pool {
-    int threads;
-    bool spins;           /* only if each thread can have a core */
+    int threads;          /* the shares into which work is cut */
+    int most_running;     /* the threads that take them, a caller included */
     pthread_mutex_t lock; /* guards the rest, and the loops; atomics may be read without it */
     pthread_cond_t posted, finished;
     loop *open; /* those with unclaimed tiles, oldest first */
@@ -43,8 +44,8 @@ struct usp_pool {
 /* Gives up the lock while it spins. */
 static void spin_until(usp_pool *pool, backoff *b, const atomic_size_t *counter, size_t value)
 {
-    if (!pool->spins || b->skips) {
-        b->skips -= b->skips > 0;
+    if (b->skips) {
+        b->skips--;
         return;
     }
     pthread_mutex_unlock(&pool->lock);
@@ -99,7 +100,7 @@ static void *help(void *argument)
 
 static void post(usp_pool *pool, loop *l)
 {
-    int wanted = (l->count < (size_t)pool->threads ? (int)l->count : pool->threads) - 1;
+    int wanted = (int)usp_least(l->count, (size_t)pool->most_running) - 1;
     *link_to(pool, NULL) = l;
     pool->posts++;
     for (int i = 0; i < wanted && i < pool->started; i++)
@@ -111,7 +112,7 @@ static void post(usp_pool *pool, loop *l)
 
 void usp_pool_for(usp_pool *pool, size_t count, usp_tile_work *work, void *context)
 {
-    if (count < 2 || pool->threads < 2) {
+    if (count < 2 || pool->most_running < 2) {
         for (size_t tile = 0; tile < count; tile++)
             work(context, tile);
         return;
@@ -138,9 +139,10 @@ void usp_pool_resize(usp_pool *pool, int threads)
         pthread_join(pool->helpers[--pool->started], NULL);
     pool->stopping = false;
 
-    int cores = usp_cpu_count();
-    pool->threads = threads ? threads : cores < USP_MAX_THREADS ? cores : USP_MAX_THREADS;
-    pool->spins = pool->threads <= cores;
+    /* A thread with no core only has to be woken, and small shares are slow. */
+    uint64_t cores = usp_least((uint64_t)usp_cpu_count(), USP_MAX_THREADS);
+    pool->threads = (int)usp_least(threads ? (uint64_t)threads : cores, 2 * cores);
+    pool->most_running = (int)usp_least((uint64_t)pool->threads, cores);
 }
 
 int usp_pool_threads(const usp_pool *pool)

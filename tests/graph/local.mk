@@ -54,7 +54,7 @@ tests_graph_test_optimise_LDADD = $(GRAPH_TEST_LIBS)
 
 check_PROGRAMS += tests/graph/test_pool
 tests_graph_test_pool_LDADD = $(GRAPH_TEST_LIBS)
-tests_graph_test_pool_LDFLAGS = -Wl,--wrap=usp_now_ns
+tests_graph_test_pool_LDFLAGS = -Wl,--wrap=usp_now_ns,--wrap=usp_cpu_count
 
 check_PROGRAMS += tests/graph/test_products
 tests_graph_test_products_LDADD = $(GRAPH_TEST_LIBS)

@@ -212,7 +212,7 @@ static void any_thread_count_gives_the_same_bits(void **state)
         usp_tensor alone[16], shared[16];
         assert_ok(usp_session_set_threads(session, 1, &test_err));
         run_and_keep(&m, alone);
-        for (int threads = 2; threads <= 5; threads += 3) {
+        for (int threads = 2; threads <= 4; threads++) {
             assert_ok(usp_session_set_threads(session, threads, &test_err));
             run_and_keep(&m, shared);
             for (size_t k = 0; k < m.count; k++)

@@ -10,6 +10,14 @@
 
 enum { CALLERS = 3, LOOPS = 300, MOST_TILES = 9 };
 
+static int cores = 16;
+
+int __wrap_usp_cpu_count(void);
+int __wrap_usp_cpu_count(void)
+{
+    return cores;
+}
+
 typedef struct caller {
     pthread_t thread;
     usp_pool *pool;
@@ -83,6 +91,29 @@ static void a_session_has_the_threads_that_it_is_given(void **state)
     }
 }
 
+static void count_thread(void *context, size_t tile)
+{
+    static _Thread_local bool counted;
+    (void)tile;
+    atomic_fetch_add((atomic_int *)context, !counted);
+    counted = true;
+    usleep(500); /* so that any other thread gets a tile */
+}
+
+static void no_more_threads_run_than_there_are_cores(void **state)
+{
+    (void)state;
+    atomic_int threads = 0;
+    usp_pool *pool = NULL;
+    cores = 3;
+    assert_ok(usp_pool_new(64, &pool, &test_err));
+    cores = 16;
+    assert_int_equal(usp_pool_threads(pool), 6);
+    usp_pool_for(pool, 64, count_thread, &threads);
+    usp_pool_free(pool);
+    assert_in_range(threads, 1, 3);
+}
+
 /* For the threads that have set this, the clock leaps, so that a spin reads it twice and fails. */
 static _Thread_local atomic_int *leaps;
 
@@ -110,8 +141,6 @@ static void watch_the_helper(void *context, size_t tile)
 static void a_thread_that_spins_in_vain_gives_it_up(void **state)
 {
     (void)state;
-    if (usp_cpu_count() < 2)
-        skip();
     watch w = { .caller = pthread_self() };
     usp_pool *pool = NULL;
     pthread_barrier_init(&w.barrier, NULL, 2);
@@ -208,6 +237,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(concurrent_loops_run_each_tile_once),
         graph_test(a_session_has_the_threads_that_it_is_given),
+        cmocka_unit_test(no_more_threads_run_than_there_are_cores),
         cmocka_unit_test(a_thread_that_spins_in_vain_gives_it_up),
         graph_test(a_large_product_is_put_together_from_tiles),
         graph_test(concurrent_runs_share_the_threads),

@@ -41,7 +41,7 @@ void race_fail(const char *what, const char *file, int line)
 
 int __wrap_usp_cpu_count(void)
 {
-    return 16;
+    return MOST_THREADS;
 }
 
 static void on_hang(int signal)

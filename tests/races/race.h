@@ -62,8 +62,7 @@ int64_t race_step(test_rng *rng);
 /* Whether `status` is a timeout, which it requires to be possible. */
 bool timed_out(usp_status status, int64_t timeout_ms);
 
-/* For -Wl,--wrap: so many cores that a pipeline starts 64 readers and a pool of 8 spins, on any
- * machine. */
+/* For -Wl,--wrap: so many cores that a pipeline or a session starts 64 threads, on any machine. */
 int __wrap_usp_cpu_count(void);
 
 /* A generator for a thread that the library starts. */
