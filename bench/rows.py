@@ -75,7 +75,8 @@ def several_files(setting: Setting) -> Iterator[Result]:
     corpus = setting.prose
     for codec in ("gzip", "lz4", "zstd"):
         peer_name, peer = PEERS[codec]
-        for count, flags, aim in ((20, [], 1.7), (20, ["--shuffle"], 1.7), (2, [], None)):
+        for count, shuffled, aim in ((20, False, 1.7), (20, True, 1.7), (2, False, None)):
+            flags = ["--shuffle"] if shuffled else []
             folder = corpus.parts(codec, count)
             ours, theirs = alternate(
                 partial(seconds, batch(folder, *flags)),
@@ -178,6 +179,8 @@ def memory(setting: Setting) -> Iterator[Result]:
             "< 32 MB and ≤ 1.1",
             large < 32 * MB and large <= 1.1 * small,
         )
+    job, peak = "peak memory, gzip, 20 files", peak_bytes(batch(setting.prose.parts("gzip", 20)))
+    yield Result(job, setting.prose, f"{peak / MB:.1f} MB", floor="< 32 MB", met=peak < 32 * MB)
 
 
 def median_of(readings: list[Reading]) -> Reading:
