@@ -70,8 +70,8 @@ def rows(setting: Setting) -> Iterator[Result]:
     """Fewer threads than cores leave some unused, so those settings are shown but not judged."""
     for job, text, speed in jobs(setting):
         speed(THREADS[-1])  # warms the cache
-        for load, context in ("idle", nullcontext), ("one core busy", busy_core):
-            with context():
+        for load in "idle", "one core busy":
+            with nullcontext() if load == "idle" else busy_core():
                 shares = shares_of_best(speed, min(setting.runs, MOST_RUNS))
             worst = min(shares[n] for n in THREADS if n >= min(len(CORES), THREADS[-1]))
             yield Result(

@@ -73,6 +73,7 @@ usp_status usp_queue_new(const usp_queue_options *options, usp_queue **out, usp_
         return usp_no_memory(err);
     pthread_mutex_init(&queue->lock, NULL);
     queue->name = strdup(o.name);
+    /* NOLINTNEXTLINE(clang-analyzer-optin.portability.UnixAPI): check_options() refuses 0 */
     queue->components = calloc(o.component_count, sizeof *o.components);
     if (!queue->name || !queue->components) {
         usp_queue_free(queue);

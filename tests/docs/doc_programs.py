@@ -1,7 +1,7 @@
 """Makes a C program of a page's fragments and its file in contexts/.
 
-In a context, a line `@ WORDS` stands for the page's C from the line that starts with those words, up
-to the end of its block or to the start of another such piece. `@= WORDS` says that the program
+In a context, a line `@ WORDS` stands for the page's C from the line that starts with those words,
+up to the end of its block or to the start of another such piece. `@= WORDS` says that the program
 prints the page's block that starts so. In a fragment, `...` is the context's macro ELIDED.
 """
 

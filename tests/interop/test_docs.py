@@ -1,4 +1,4 @@
-"""The docs' examples that need PyTorch, tokenizers, safetensors or MPI. tests/docs/ has the rest."""
+"""The docs' examples that need PyTorch, tokenizers, safetensors or MPI. See tests/docs/ too."""
 
 import gzip
 import json
@@ -50,7 +50,7 @@ class Model(torch.nn.Module):
         return self.decoder(outputs), state
 
 
-@pytest.mark.parametrize("block", filter(needs_mpi, sum(map(shell_blocks, PAGES), [])), ids=str)
+@pytest.mark.parametrize("block", [*filter(needs_mpi, sum(map(shell_blocks, PAGES), []))], ids=str)
 def test_a_command_under_mpirun(enter, block):
     scratch = enter(block.page)
     scratch.environment |= LOCAL | {"OMPI_MCA_rmaps_base_oversubscribe": "1"}
