@@ -69,8 +69,9 @@ def hardware() -> str:
     lines = Path("/proc/cpuinfo").read_text().splitlines()
     cpu = {key.strip(): value.strip() for key, _, value in (line.partition(":") for line in lines)}
     memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    flags = cpu.get("flags", "").split()
+    vectors = "AVX-512" if "avx512bw" in flags else "AVX2" if "avx2" in flags else "no AVX2"
     return (
-        f"{cpu.get('model name', os.uname().machine)}, "
-        f"{'with' if 'avx2' in cpu.get('flags', '').split() else 'without'} AVX2, "
+        f"{cpu.get('model name', os.uname().machine)} with {vectors}, "
         f"{len(os.sched_getaffinity(0))} cores, {memory / 2**30:.0f} GiB"
     )
