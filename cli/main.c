@@ -1,7 +1,9 @@
 /* Chooses the command, and turns its result into a message and an exit status. */
 #include <fcntl.h>
+#include <malloc.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "cli/args.h"
@@ -101,9 +103,21 @@ static int conclude(const cli_command *command, usp_status st, const usp_error *
     return st == USP_OK ? EXIT_DONE : EXIT_FAILED;
 }
 
+/* glibc reserves 64 MiB for a thread's heap when it can, and under `ulimit -v` the job may need
+ * that room later. */
+static void share_one_heap_if_capped(void)
+{
+#ifdef M_ARENA_MAX
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_AS, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY)
+        (void)mallopt(M_ARENA_MAX, 1);
+#endif
+}
+
 int main(int argc, char **argv)
 {
     hold_standard_descriptors();
+    share_one_heap_if_capped();
     usp_error err;
     const cli_command *command = argc > 1 ? find_command(argv[1]) : NULL;
     const cli_command *topic = argc > 2 && asks_for_help(argv[1]) ? find_command(argv[2]) : command;

@@ -214,6 +214,20 @@ def test_the_c_tests_of_limits_pass_in_1_gib(program):
     )
 
 
+def test_under_a_cap_threads_reserve_no_heaps_of_their_own():
+    """Each would be 64 MiB, and under a tight cap chance decides whether it is had."""
+    write("a", "some words\n" * 500_000)
+    with subprocess.Popen(
+        [PROGRAM, "batch", "a", "--threads", "2"],
+        stdout=subprocess.PIPE,
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_AS, (2**30, 2**30)),
+    ) as job:
+        assert job.stdout.readline()
+        status = Path(f"/proc/{job.pid}/status").read_text()
+        job.kill()
+    assert int(re.search(r"VmPeak:\s*(\d+)", status)[1]) * 1024 < 100 * MIB
+
+
 WIDE = "--model-dir w/m --hidden 128 --embed 8 --batch-size 8 --unroll 32 --threads 4"
 COMMANDS = {
     "batch": "batch in --shuffle --format npy -o w/out --state w/state --threads 4",
