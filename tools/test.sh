@@ -56,7 +56,7 @@ dev_test() {
     build_in build "test-programs python-package"
     unset UNSPOOL_CPU
     run_tests native build tests
-    UNSPOOL_CPU=portable run_tests portable build tests/cli --focus=kernels
+    UNSPOOL_CPU=portable run_tests portable build tests/cli -m kernels
     "${python[@]}" tools/tally.py build/results/{native,portable}
 }
 
@@ -86,7 +86,7 @@ dev_sanitize() {
     for kind in "${kinds[@]}"; do
         build_sanitized "$kind" test-programs
         focus=()
-        [[ $kind != thread ]] || focus=(--focus=threads)
+        [[ $kind != thread ]] || focus=(-m threads)
         # Reports go to files, so they count even where a test expects the command to fail.
         options="exitcode=99:allocator_may_return_null=1:log_path='$root/build/results/$kind/report'"
         # Each thread maps a store for frames that have returned, by default 16 times this size.

@@ -214,6 +214,7 @@ def test_bad_records():
     fails("batch", "a", *BPE, "--split", "file", says=["a:3: ", "combining marks"])
 
 
+@pytest.mark.threads
 def test_a_resume_is_exact_and_sees_every_change_of_the_tokenizer():
     file = tokenizer()
     job = [write("a", prose(300), "gzip"), *BPE, "--batch-size", 3, "--unroll", 5, "--shuffle"]

@@ -20,6 +20,7 @@ def cat(*args, **more):
     return run("cat", *args, **more).stdout
 
 
+@pytest.mark.threads
 @pytest.mark.parametrize("codec", CODECS)
 def test_lines_come_out_as_they_went_in(codec):
     text = b"\n" + prose(20000).replace(b"e\n", b"e\n\n \t\n")
@@ -131,6 +132,7 @@ def test_a_killed_job_ends_with_the_output_of_an_unbroken_one(codec, start):
     assert sorted(os.listdir()) == ["d", "out", "state"]
 
 
+@pytest.mark.threads
 def test_a_pipe_that_closes_gets_records_again_and_misses_none(start):
     text = prose(30000)
     child = start("cat", write("in", text), "--state", "state")

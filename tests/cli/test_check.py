@@ -99,6 +99,7 @@ def test_lengths_and_padding_are_those_of_real_batches(flags):
     assert sum(counts) == len(lengths)
 
 
+@pytest.mark.threads
 @pytest.mark.parametrize("threads", [0, 1, 3])
 def test_it_goes_on_past_every_kind_of_bad_file(threads):
     text = b"a line of text\n" * 40000 + b"\xff\nlast\n"

@@ -57,6 +57,7 @@ def assert_arrays_are_prefixes(wanted):
             assert wanted[path][128:].startswith(np.load(path, mmap_mode="r").tobytes())
 
 
+@pytest.mark.kernels
 @pytest.mark.parametrize(
     "flags",
     [[], ["--targets", "--epochs", 2], ["--targets", "--pack", "--shuffle"], ["--shards", 2]],
@@ -142,6 +143,7 @@ def test_an_id_that_does_not_fit_names_its_record(flags):
     fails(*args, 0, says=["n.txt:2: the id -5 does not fit"])
 
 
+@pytest.mark.threads
 @pytest.mark.parametrize(("name", "kind"), [("t.npy", "npy"), ("t", "uint16"), ("t", "uint32")])
 def test_a_token_file_reads_back_as_its_text(name, kind):
     run("encode", "in", "-o", name, "--dtype", "uint16" if kind == "npy" else kind)
@@ -276,6 +278,7 @@ def test_resume_from_begins_a_new_output():
     fails("batch", "in", "--resume-from", "two", "-o", "two", status=2, says=["-o two is one"])
 
 
+@pytest.mark.threads
 @each_job
 def test_a_bad_record_leaves_a_state_to_go_on_from(job, victim):
     write("in/b.txt", b"fine\nbad \xff\nlast\n")
@@ -286,6 +289,7 @@ def test_a_bad_record_leaves_a_state_to_go_on_from(job, victim):
     assert contents() == wanted
 
 
+@pytest.mark.threads
 def test_one_run_at_a_time_and_a_signal_saves(start):
     args = ["batch", "in", "--format", "npy", "-o", "job", "--epochs", 0, "--unroll", 1]
     child = start(*args, "--state", "state", "--save-every", 0)

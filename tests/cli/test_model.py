@@ -26,6 +26,7 @@ def test_eval_is_the_formula_on_the_files_weights_however_it_is_batched(cell):
     assert evaluate("v.gz", "--split", "file")["loss"] == pytest.approx(whole, 1e-5)
 
 
+@pytest.mark.threads
 def test_eval_takes_the_models_flags_for_one_epoch():
     flags = ["--skip-header", 1, "--encoding", "latin1", "--epochs", 3, "--shuffle"]
     train(write("a.txt", b"header\ncaf\xe9\n"), *flags)

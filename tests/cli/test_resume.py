@@ -7,6 +7,7 @@ from harness import CODECS, batches, fails, parse, prose, run, saved_steps, writ
 TEXT = prose(600)
 
 
+@pytest.mark.kernels
 @pytest.mark.threads
 @pytest.mark.parametrize("codec", CODECS)
 @pytest.mark.parametrize("flags", ["", "--shuffle --pack --targets --epochs 2"])

@@ -30,6 +30,7 @@ def stacked(world, *job):
     return steps
 
 
+@pytest.mark.threads
 @pytest.mark.parametrize("codec", ["plain", "gzip"])
 def test_a_job_stops_on_two_ranks_and_goes_on_with_one_or_four(codec):
     job = [write("a", text_of(2.3), codec), "--shuffle", "--epochs", 2, *JOB]
@@ -92,6 +93,7 @@ def test_more_shards_than_descriptors():
     assert batch["key"] == [f"00000_of_00001:in/{i:02}@0" for i in range(64)]
 
 
+@pytest.mark.threads
 def test_a_bad_record_in_one_shard_holds_back_the_others():
     job = [write("a", "1\n2\n3\n"), write("b", b"4\n\xff\n5\n"), "--shards", 2, "--batch-size", 2]
     first = fails("batch", *job, "--state", "s", says=["b:2: invalid UTF-8"]).stdout

@@ -27,6 +27,7 @@ def snapshot(folder="m"):
     return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
 
 
+@pytest.mark.kernels
 def test_it_learns_that_the_last_letter_repeats_the_first():
     lines = random.Random(1).choices(["a....a\n", "b....b\n"], k=400)
     flags = ["--tokens", "chars", "--hidden", 16, "--lr", 0.02, "--epochs", 2, "--unroll", 7]
@@ -80,6 +81,7 @@ def test_sigkill_at_any_moment_changes_no_bit(start, flags):
         assert re.search("stopped early.*: ", rest)[0] in whole
 
 
+@pytest.mark.threads
 def test_threads_and_avx512_change_no_bit_of_a_model_that_is_large_enough_to_share(monkeypatch):
     job = ["a.txt", "--hidden", 96, "--batch-size", 16, "--unroll", 16, "--steps", 2, "--pack"]
     for threads in (1, 2, 5):
@@ -89,6 +91,7 @@ def test_threads_and_avx512_change_no_bit_of_a_model_that_is_large_enough_to_sha
     assert model_bytes("1") == model_bytes("2") == model_bytes("5")
 
 
+@pytest.mark.kernels
 def test_going_on_after_steps_or_a_move_gives_the_same_model_and_a_seed_another():
     job = ["--valid", "v.txt", "--valid-every", 4, "--dropout", 0.1]
     whole = train("a.txt", *job, "--steps", 9, folder="whole").stderr
@@ -115,6 +118,7 @@ def test_the_rate_falls_when_any_row_reaches_the_next_epoch():
         assert (model_bytes() == model_bytes("flat")) == same
 
 
+@pytest.mark.threads
 def test_a_signal_saves_and_a_second_trainer_is_refused(start):
     child = start("train", "a.txt", *IN_M, "--epochs", 0, "--save-every", 0.01)
     wait_until(lambda: saved_step() > 0)
@@ -297,6 +301,7 @@ def test_a_model_remembers_its_field():
     assert evaluate("a.jsonl") == evaluate(write("a.txt", "one\ntwo\n"), "--field", "")
 
 
+@pytest.mark.threads
 def test_a_bad_record_keeps_the_steps_before_it():
     write("a.txt", prose(20) + b"\xff\n" + prose(5))
     fails("train", "a.txt", *IN_M, says=["a.txt:21", "--on-error"])

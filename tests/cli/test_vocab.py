@@ -18,6 +18,7 @@ def ranked(tokens):
     return ["<unk>", "<eos>", *sorted(counts, key=lambda token: (-counts[token], token.encode()))]
 
 
+@pytest.mark.threads
 @pytest.mark.parametrize("codec", CODECS)
 def test_words_by_falling_count_with_ties_in_byte_order(codec):
     text = prose(400)

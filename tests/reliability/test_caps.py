@@ -217,11 +217,8 @@ def test_the_c_tests_of_limits_pass_in_1_gib(program):
 def test_under_a_cap_threads_reserve_no_heaps_of_their_own():
     """Each would be 64 MiB, and under a tight cap chance decides whether it is had."""
     write("a", "some words\n" * 500_000)
-    with subprocess.Popen(
-        [PROGRAM, "batch", "a", "--threads", "2"],
-        stdout=subprocess.PIPE,
-        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_AS, (2**30, 2**30)),
-    ) as job:
+    command = ["prlimit", f"--as={2**30}", PROGRAM, "batch", "a", "--threads", "2"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as job:
         assert job.stdout.readline()
         status = Path(f"/proc/{job.pid}/status").read_text()
         job.kill()
