@@ -12,10 +12,14 @@ suits() {
     local choosers=' (usp_cpu_(avx2|fma)|U (usp_|posix_spawn|exec|system|popen))'
     # These are about files, options and failures, above kernels that other programs test.
     local above='/pipeline/test_(checkpoint|export|files|options|out_of_memory|pipes|resume)$'
+    # These are about values and files, and use threads only as other programs do.
+    local calm='/(compat/.*|readers/test_inflate|pipeline/test_(checkpoint|files|options)'
+    calm+='|graph/test_(control|example|gradients|op_limits|ops|optimise)'
+    calm+='|probability/test_(distributions|draw_fit|kl|stochastic|values))$'
     # The fuzz targets read on one thread, and compare the kernels themselves.
     [[ $2 != */fuzz/* || $1 == native || $1 == address ]] || return 1
     case $1 in
-    thread) ! symbols=$(nm -u "$2") || [[ $symbols =~ $starters ]] ;;
+    thread) ! symbols=$(nm -u "$2") || [[ ! $2 =~ $calm && $symbols =~ $starters ]] ;;
     portable) ! symbols=$(nm "$2") || [[ ! $2 =~ $above && $symbols =~ $choosers ]] ;;
     esac
 }
@@ -80,19 +84,19 @@ build_sanitized() {
 }
 
 dev_sanitize() {
-    local kinds=("$@") kind focus options
+    local kinds=("$@") kind marks options
     (($#)) || kinds=(address thread)
     need_packages "${test_packages[@]}" binutils
     for kind in "${kinds[@]}"; do
         build_sanitized "$kind" test-programs
-        focus=()
-        [[ $kind != thread ]] || focus=(-m threads)
+        marks="not long"
+        [[ $kind != thread ]] || marks=threads
         # Reports go to files, so they count even where a test expects the command to fail.
         options="exitcode=99:allocator_may_return_null=1:log_path='$root/build/results/$kind/report'"
         # Each thread maps a store for frames that have returned, by default 16 times this size.
         ASAN_OPTIONS=$options:detect_stack_use_after_return=1:max_uar_stack_size_log=16 \
             UBSAN_OPTIONS=$options:print_stacktrace=1 TSAN_OPTIONS=$options:halt_on_error=1 \
-            run_tests "$kind" "build/$kind" tests/cli "${focus[@]}"
+            run_tests "$kind" "build/$kind" tests/cli -m "$marks"
     done
     "${python[@]}" tools/tally.py "${kinds[@]/#/build/results/}"
 }

@@ -100,6 +100,7 @@ def test_a_terminal_gets_no_control_characters(form, shown):
     assert cat("in\x7f") == "\x1b[2J\ta\x9b\x7f\n".encode()
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("split", ["line", "paragraph", "1K"])
 @pytest.mark.parametrize("codec", CODECS)
 def test_runs_with_limits_add_up_to_one_run(codec, split):

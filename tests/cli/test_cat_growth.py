@@ -73,6 +73,7 @@ TEXT = "\ufeffhé\r\n\r\n字 b\nc d e\n \n"
 SKIPPABLE = b"\x50\x2a\x4d\x18\1\0\0\0x"
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("data", "flags"),
     [

@@ -60,6 +60,7 @@ def text(*series, between=" "):
     return "".join(between.join(map(repr, map(float, each))) + "\n" for each in series)
 
 
+@pytest.mark.long
 def test_it_passes_its_own_check_and_draws_a_fan():
     done = forecast()
     error, covered = scores(done)

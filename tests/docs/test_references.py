@@ -108,7 +108,8 @@ def test_variables_of_the_environment_are_read(page):
 
 def test_the_rows_of_the_bench_exist():
     usage = subprocess.check_output([sys.executable, "-m", "bench", "--help"], cwd=ROOT, text=True)
-    lists = {rows for page in PAGES for rows in named(page, r"\./dev bench (?:--runs \d+ )?([a-z][\w -]*)$")}
+    command = r"\./dev bench (?:--runs \d+ )?([a-z][\w -]*)$"
+    lists = {rows for page in PAGES for rows in named(page, command)}
     rows = {row for each in lists for row in each.split()}
     assert len(rows) > 5
     assert rows - set(re.findall(r"[\w-]+", re.sub(r"-\n +", "-", usage))) == set()
