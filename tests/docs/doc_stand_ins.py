@@ -38,7 +38,7 @@ ELSEWHERE = {
     r"make -C build python-package": ("tools/test.sh", "python-package"),
     r"pip (install|wheel) \..*": ("tests/python/test_packaging.py", r'"\1"'),
     r"CFLAGS=.* \./dev build": (".ci/run", "CFLAGS="),
-    r"pytest tests/cli (-m \w+)": ("tools/test.sh", r"\1"),
+    r"pytest tests/cli -m (\w+)": ("tools/test.sh", r"marks=\1"),
 }
 
 # Measurements, which no test makes, since they take minutes and no test is timed. The rows that
